@@ -6,7 +6,7 @@ usage: python -m rushlight [OPTIONS] SCRIPT [ARGS...]
        python -m rushlight --check PATH | --devices | --version
 
 In the program and its multiprocessing workers, `torch` is Rushlight, and `torchvision` is
-rushlight.vision.
+rushlight.vision. Under mpiexec, each process is a rank, as under torchrun.
 
   --cuda-as opencl  send the program's "cuda" to the OpenCL devices
   --profile         report each op's time, calls and bytes, and the lines that copied silently
@@ -25,7 +25,7 @@ from importlib.machinery import SourceFileLoader
 from types import ModuleType, TracebackType
 
 import rushlight
-from rushlight import _alias
+from rushlight import _alias, _ranks
 
 _USAGE_ERROR = 2
 
@@ -127,6 +127,20 @@ def _list_devices() -> None:
         raise _refuse(str(error)) from None
 
 
+def _launch(arguments: list[str], profiles: bool) -> None:
+    _alias.install()
+    if profiles:
+        from rushlight._explain import profile
+
+        profile.start()
+    try:
+        _run(arguments)
+    except Exception as error:
+        traceback = _without_launcher(error.__traceback__)
+        sys.excepthook(type(error), error.with_traceback(traceback), traceback)
+        raise SystemExit(1) from None
+
+
 def main(arguments: list[str]) -> None:
     arguments, profiles = _apply_options(arguments)
     if not arguments:
@@ -146,17 +160,13 @@ def main(arguments: list[str]) -> None:
     elif arguments[0] == "--devices":
         _list_devices()
     else:
-        _alias.install()
-        if profiles:
-            from rushlight._explain import profile
+        _ranks.adopt()
+        if _ranks.expects_mpi():
+            from rushlight.distributed import _job
 
-            profile.start()
-        try:
-            _run(arguments)
-        except Exception as error:
-            traceback = _without_launcher(error.__traceback__)
-            sys.excepthook(type(error), error.with_traceback(traceback), traceback)
-            raise SystemExit(1) from None
+            _job.run(lambda: _launch(arguments, profiles))
+        else:
+            _launch(arguments, profiles)
 
 
 if __name__ == "__main__":

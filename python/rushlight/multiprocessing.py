@@ -5,6 +5,8 @@ from collections.abc import Callable
 from multiprocessing import *  # noqa: F403
 from typing import Any
 
+from rushlight import _ranks
+
 _STRATEGIES = {"file_descriptor", "file_system"}
 
 
@@ -12,6 +14,23 @@ def set_sharing_strategy(new_strategy: str) -> None:
     """Has no effect: shared memory always travels as a file descriptor."""
     if new_strategy not in _STRATEGIES:
         raise ValueError(f"set_sharing_strategy: {new_strategy!r} is not in {sorted(_STRATEGIES)}")
+
+
+def _run_as_rank(fn: Callable[..., object], args: tuple[Any, ...], nprocs: int) -> bool:
+    _ranks.adopt()
+    place = _ranks.place()
+    if place is None or place.size == 1 or place.local_size != nprocs:
+        return False
+    from rushlight import distributed
+
+    if distributed.is_initialized():  # a rank that is at work, and wants helpers
+        return False
+    fn(place.local_rank, *args)
+    if distributed.is_initialized():  # as if the process had ended
+        distributed.destroy_process_group()
+    distributed.init_process_group()  # which waits for the others
+    distributed.destroy_process_group()
+    return True
 
 
 def spawn(
@@ -22,11 +41,16 @@ def spawn(
     daemon: bool = False,
     start_method: str = "spawn",
 ) -> None:
-    """Runs `fn(rank, *args)` in `nprocs` processes, and waits. If one fails, the rest are ended."""
+    """Runs `fn(rank, *args)` in `nprocs` processes, and waits. If one fails, the rest are ended.
+
+    If mpiexec has already started that many ranks on this machine, they are the processes.
+    """
     from multiprocessing.connection import wait
 
     if not join:
         raise NotImplementedError("spawn: join=False is not supported; use Process")
+    if _run_as_rank(fn, args, nprocs):
+        return
     context: Any = _standard.get_context(start_method)
     running = {}
     try:

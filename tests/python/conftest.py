@@ -41,7 +41,7 @@ def pytest_addoption(parser):
         "--require",
         action="append",
         default=[],
-        choices=[*DEVICES, "clblast", "graphviz", "nvrtc"],
+        choices=[*DEVICES, "clblast", "graphviz", "mpi", "nvrtc"],
         help="fail, instead of skipping, if this is absent",
     )
 

@@ -47,10 +47,10 @@ def test_no_tensor_is_on_a_device_that_we_lack():
 
 
 def test_absent_functions_raise_only_when_called():
-    from rushlight.distributed import all_reduce
+    from rushlight.distributed import init_device_mesh
 
     assert not torch.distributed.is_initialized() and not isinstance(1, torch.jit.ScriptModule)
-    for function in (all_reduce, torch.onnx.export, torch.jit.trace):
+    for function in (init_device_mesh, torch.onnx.export, torch.jit.trace):
         with pytest.raises(NotImplementedError, match=function.__name__):
             function(torch.ones(1))
 

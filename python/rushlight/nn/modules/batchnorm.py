@@ -94,8 +94,13 @@ class _BatchNorm(_NormBase):
             if momentum is None:  # every batch so far counts equally
                 momentum = 1 / count.item()
         from_batch = self.training or mean is None
+        return self._normalize(input, mean, variance, from_batch, momentum or 0.0)
+
+    def _normalize(
+        self, input: Tensor, mean: Any, variance: Any, from_batch: bool, momentum: float
+    ) -> Tensor:
         return F.batch_norm(
-            input, mean, variance, self.weight, self.bias, from_batch, momentum or 0.0, self.eps
+            input, mean, variance, self.weight, self.bias, from_batch, momentum, self.eps
         )
 
 
@@ -148,7 +153,7 @@ class BatchNorm3d(_BatchNorm):
 
 
 class SyncBatchNorm(_BatchNorm):
-    """Batch norm over all processes, of which there is one here. It takes inputs of any rank."""
+    """In training, batch norm over the batches of every process in a group, by default all."""
 
     def __init__(
         self,
@@ -157,14 +162,12 @@ class SyncBatchNorm(_BatchNorm):
         momentum: float | None = 0.1,
         affine: bool = True,
         track_running_stats: bool = True,
-        process_group: None = None,
+        process_group: Any = None,
         device: Any = None,
         dtype: Any = None,
         *,
         bias: bool = True,
     ) -> None:
-        if process_group is not None:
-            raise NotImplementedError("SyncBatchNorm: there are no process groups; pass None")
         super().__init__(
             num_features, eps, momentum, affine, track_running_stats, device, dtype, bias=bias
         )
@@ -174,8 +177,26 @@ class SyncBatchNorm(_BatchNorm):
         if input.ndim < 2:
             raise ValueError(f"SyncBatchNorm: expected at least 2D input (got {input.ndim}D input)")
 
+    def _normalize(
+        self, input: Tensor, mean: Any, variance: Any, from_batch: bool, momentum: float
+    ) -> Tensor:
+        from rushlight.distributed import _world
+        from rushlight.nn.parallel._batch_norm import synchronized_batch_norm
+
+        if self.training and _world.is_initialized():
+            group = _world.own_group("SyncBatchNorm", self.process_group)
+            if input.shape[1] != self.num_features:
+                raise RuntimeError(
+                    f"SyncBatchNorm: expected {self.num_features} channels, not {input.shape[1]}"
+                )
+            if group.size() > 1:
+                return synchronized_batch_norm(
+                    input, mean, variance, self.weight, self.bias, momentum, self.eps, group
+                )
+        return super()._normalize(input, mean, variance, from_batch, momentum)
+
     @classmethod
-    def convert_sync_batchnorm(cls, module: Module, process_group: None = None) -> Module:
+    def convert_sync_batchnorm(cls, module: Module, process_group: Any = None) -> Module:
         """The module, with each batch norm replaced by one of these that has the same tensors."""
         result = module
         if isinstance(module, _BatchNorm):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sized
 
+import rushlight
 from rushlight import _C
 from rushlight.utils.data.sampler import Sampler, _batch_count, _permutation
 
@@ -20,8 +21,10 @@ class DistributedSampler(Sampler[int]):
         seed: int = 0,
         drop_last: bool = False,
     ) -> None:
-        if num_replicas is None or rank is None:
-            raise ValueError("DistributedSampler: give num_replicas and rank; there is no group")
+        if num_replicas is None:
+            num_replicas = rushlight.distributed.get_world_size()
+        if rank is None:
+            rank = rushlight.distributed.get_rank()
         if not 0 <= rank < num_replicas:
             raise ValueError(f"DistributedSampler: Invalid rank {rank} of {num_replicas} replicas")
         self.dataset = dataset

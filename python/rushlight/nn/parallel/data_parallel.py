@@ -1,4 +1,4 @@
-"""The wrappers with which scripts spread a model over devices. Here a model runs on one."""
+"""The wrapper with which scripts spread a model over devices. Here a model runs on one."""
 
 from __future__ import annotations
 
@@ -6,11 +6,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import rushlight
-from rushlight._submodules import add_submodules
 from rushlight._tensor import Tensor
 from rushlight.nn.modules.module import Module
 
-__all__ = ["DataParallel", "DistributedDataParallel"]
+__all__ = ["DataParallel"]
 
 
 def _moved(value: Any, device: Any) -> Any:
@@ -47,13 +46,3 @@ class DataParallel(Module):
         inputs, kwargs = _moved((inputs, kwargs), self.device_ids[0])
         result = self.module(*inputs, **kwargs)
         return result if self.output_device is None else _moved(result, self.output_device)
-
-
-class DistributedDataParallel(Module):
-    """Can be imported and tested for, but not made."""
-
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        raise NotImplementedError("DistributedDataParallel: Rushlight trains in one process only")
-
-
-add_submodules(__name__, data_parallel=("DataParallel",), distributed=("DistributedDataParallel",))

@@ -1,0 +1,143 @@
+"""The life of an MPI job: joining it, leaving it, and ending it when this rank fails.
+
+Note [Farewells]
+MPI lets a rank wait for ever on one that has finished its program. So a rank that exits tells the
+others how many collectives it began in each group, and stays until all have done the same. Whoever
+waits in a later collective, or for a message, then knows that the wait is in vain.
+"""
+
+from __future__ import annotations
+
+import atexit
+import faulthandler
+import os
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable, Hashable
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from rushlight import _ranks
+from rushlight.distributed._errors import DistBackendError
+
+HOW_TO_START = "mpiexec -n {} python -m rushlight SCRIPT"
+FAREWELL_TAG = 0
+_CLEAN_UP_SECONDS = 5.0  # for a failed rank's threads and exit handlers
+_OUTPUT_SECONDS = 0.25  # for mpiexec to pass on what was printed, which an abort would drop
+
+
+class Farewell(NamedTuple):
+    heard_at: float
+    collectives: dict[Hashable, int]
+
+
+MPI: Any = None
+control: Any = None  # a communicator of all ranks, for farewells and roll calls
+lock = threading.RLock()  # held for each call of MPI
+collectives_begun: dict[Hashable, int] = {}
+_farewells: dict[int, Farewell] = {}
+_status = 0
+
+
+def _load_mpi() -> Any:
+    try:
+        import mpi4py
+
+        mpi4py.rc.finalize = False  # which a forked child would do too
+        from mpi4py import MPI
+    except (ImportError, RuntimeError) as error:
+        raise DistBackendError(
+            f"several ranks need mpi4py and an MPI library ({error}). Run"
+            " `pip install 'rushlight[mpi]'`, and `pip install mpich` if the machine has no MPI"
+        ) from None
+    if not MPI.Is_initialized():
+        MPI.Init_thread()
+    return MPI
+
+
+def join(seconds: float | None = None) -> None:
+    """Start MPI, if that has not been done. It returns once every rank has called it."""
+    global MPI, control
+    place = _ranks.place()
+    if control is not None or place is None:
+        return
+    if seconds is not None:  # nothing gentler can interrupt MPI's start
+        faulthandler.dump_traceback_later(seconds, exit=True, file=2)
+    try:
+        MPI = _load_mpi()
+        if MPI.COMM_WORLD.size != place.size:
+            raise DistBackendError(
+                f"{place.size} ranks were started, but MPI sees {MPI.COMM_WORLD.size}. Use the"
+                " mpiexec of the MPI library that mpi4py loads, or give srun --mpi=pmix or pmi2"
+            )
+        control = MPI.COMM_WORLD.Dup()
+        os.environ.setdefault("MASTER_ADDR", control.bcast(MPI.Get_processor_name()))
+    finally:
+        if seconds is not None:
+            faulthandler.cancel_dump_traceback_later()
+    atexit.register(_leave)
+
+
+def is_running() -> bool:
+    return control is not None and _ranks.place() is not None and not MPI.Is_finalized()
+
+
+def farewells() -> dict[int, Farewell]:
+    """The ranks that have finished their program. See Note [Farewells]."""
+    while message := control.improbe(tag=FAREWELL_TAG):
+        rank, collectives = message.recv()
+        _farewells[rank] = Farewell(time.monotonic(), collectives)
+    return _farewells
+
+
+def _leave() -> None:
+    from rushlight.distributed import _work
+
+    if not is_running():
+        return
+    if _status:
+        _abort()
+    others = [rank for rank in range(control.size) if rank != control.rank]
+    with lock:
+        sent = [control.isend((control.rank, collectives_begun), to, FAREWELL_TAG) for to in others]
+    _work.finish_all(lambda: MPI.Request.Testall(sent) & (len(farewells()) == len(others)))
+    lock.acquire()  # for good, since a daemon thread may still be waiting
+    MPI.Finalize()
+
+
+def _abort() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(OSError, ValueError):
+            stream.flush()
+    time.sleep(_OUTPUT_SECONDS)
+    if is_running():
+        MPI.COMM_WORLD.Abort(_status)
+        os._exit(_status)
+    elif control is None:  # MPICH ends a job that has yet to start MPI only for a signal
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        signal.raise_signal(signal.SIGTERM)
+
+
+def fail(status: int) -> None:
+    """End every rank, once this one has cleaned up. Call it as the program ends."""
+    global _status
+    _status = status
+    if control is None:
+        atexit.register(_abort)
+    deadline = threading.Timer(_CLEAN_UP_SECONDS, _abort)
+    deadline.daemon = True
+    deadline.start()
+
+
+def run(program: Callable[[], None]) -> None:
+    """Run a rank's program. MPI starts first, so that the job ends however early it fails."""
+    with suppress(DistBackendError):  # which init_process_group repeats, if it is ever called
+        join()
+    try:
+        program()
+    except SystemExit as error:
+        if error.code not in (None, 0) and is_running():
+            fail(error.code if isinstance(error.code, int) else 1)
+        raise

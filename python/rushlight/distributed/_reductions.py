@@ -1,0 +1,91 @@
+"""The ways to combine ranks' tensors, and how MPI does each for each dtype."""
+
+from __future__ import annotations
+
+import enum
+from typing import Any, NamedTuple
+
+import rushlight
+from rushlight._tensor import Tensor
+from rushlight._types import dtype
+from rushlight.distributed import _job, _transfers
+from rushlight.distributed._group import ProcessGroup
+from rushlight.distributed._work import Steps, Wait
+
+_PIECE_BYTES = 1 << 20
+
+
+class ReduceOp(enum.Enum):
+    """How to combine. `PREMUL_SUM(factor)` multiplies each rank's tensor before the sum."""
+
+    SUM, AVG, PRODUCT, MIN, MAX, BAND, BOR, BXOR, PREMUL_SUM = range(9)
+
+    def __call__(self, factor: float | Tensor) -> ScaledSum:
+        if self is not ReduceOp.PREMUL_SUM:
+            raise TypeError(f"only PREMUL_SUM takes a factor, and this is {self.name}")
+        return ScaledSum(float(factor))
+
+
+class ScaledSum(NamedTuple):
+    factor: float
+
+
+# MPI has no arithmetic for these, or none that wraps in every library.
+_WIDER = {
+    rushlight.bool: rushlight.uint8,
+    rushlight.float16: rushlight.float32,
+    rushlight.bfloat16: rushlight.float32,
+    rushlight.complex32: rushlight.complex64,
+}
+_MPI_TYPES = {
+    rushlight.float32: "FLOAT",
+    rushlight.float64: "DOUBLE",
+    rushlight.complex64: "C_FLOAT_COMPLEX",
+    rushlight.complex128: "C_DOUBLE_COMPLEX",
+}
+_MPI_OPS = {ReduceOp.AVG: "SUM", ReduceOp.PREMUL_SUM: "SUM", ReduceOp.PRODUCT: "PROD"}
+_BITWISE = ReduceOp.BAND, ReduceOp.BOR, ReduceOp.BXOR
+
+
+class Reduction:
+    """One way of combining, checked against one dtype."""
+
+    def __init__(self, name: str, op: ReduceOp | ScaledSum, element: dtype) -> None:
+        if not isinstance(op, (ReduceOp, ScaledSum)) or op is ReduceOp.PREMUL_SUM:
+            raise TypeError(f"{name}: op must be a ReduceOp or PREMUL_SUM(factor), not {op!r}")
+        self._factor = op.factor if isinstance(op, ScaledSum) else None
+        self.op = op = ReduceOp.PREMUL_SUM if isinstance(op, ScaledSum) else op
+        is_exact = not (element.is_floating_point or element.is_complex)
+        if element.is_complex and op in (ReduceOp.MIN, ReduceOp.MAX, *_BITWISE):
+            raise ValueError(f"{name} does not support {op} on complex tensors")
+        if op in ((ReduceOp.AVG, ReduceOp.PREMUL_SUM) if is_exact else _BITWISE):
+            wanted = "a floating" if is_exact else "an integral"
+            raise RuntimeError(f"{name}: Cannot use {op} with {element}; it needs {wanted} dtype")
+        self._wide = _WIDER.get(element, element)
+        self._mpi_op = _MPI_OPS.get(op, op.name)
+        if element is rushlight.bool and op is ReduceOp.SUM:
+            self._mpi_op = "MAX"
+
+    def run(self, group: ProcessGroup, flat: Tensor, root: int | None = None) -> Steps:
+        """Combine into `flat`, on every rank or on `root` alone. The others' stay as they are."""
+        receives = root in (None, group.rank())
+        wide = flat.to(self._wide)
+        if self._factor is not None:
+            wide = wide * self._factor
+        if group.size() > 1:
+            for piece in _transfers.pieces(wide, _PIECE_BYTES):
+                yield Wait([self._start(group, piece, root)])
+            if receives and self.op is ReduceOp.AVG:
+                wide.div_(group.size())
+        if receives and wide is not flat:
+            flat.copy_(wide)
+
+    def _start(self, group: ProcessGroup, piece: Any, root: int | None) -> Any:
+        MPI = _job.MPI
+        op = getattr(MPI, self._mpi_op)
+        typed = [piece, getattr(MPI, _MPI_TYPES.get(self._wide, f"{self._wide._name.upper()}_T"))]
+        if root is None:
+            return group._data.Iallreduce(MPI.IN_PLACE, typed, op)
+        if root == group.rank():
+            return group._data.Ireduce(MPI.IN_PLACE, typed, op, root)
+        return group._data.Ireduce(typed, None, op, root)

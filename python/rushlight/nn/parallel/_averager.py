@@ -1,0 +1,134 @@
+"""Averages a model's gradients over the ranks, at the end of each backward pass.
+
+The engine writes every `grad` before it runs any leaf's post-accumulate hook. So the first such
+hook finds the pass complete, and averages them all.
+"""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+import rushlight
+from rushlight import _C, _tree
+from rushlight._tensor import Tensor
+from rushlight.autograd.function import Function
+from rushlight.distributed._group import ProcessGroup
+from rushlight.distributed._reductions import ReduceOp, Reduction
+from rushlight.distributed._work import Steps
+from rushlight.nn.parallel._buckets import in_buckets
+
+NAME = "DistributedDataParallel"
+
+
+class _Tie(Function):
+    """A copy of a tensor, through which backward also reaches `leaf`."""
+
+    @staticmethod
+    def forward(ctx: Any, tensor: Tensor, leaf: Tensor) -> Tensor:
+        ctx.set_materialize_grads(False)
+        return tensor.clone()
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor | None) -> tuple[Tensor | None, Tensor]:
+        return grad, _C.zeros(0, dtype=rushlight.float32, device="cpu")
+
+
+def _is_result(value: object) -> bool:
+    return isinstance(value, Tensor) and value.grad_fn is not None
+
+
+class Averager:
+    def __init__(
+        self, parameters: dict[str, Tensor], group: ProcessGroup, capacity: float, lenient: bool
+    ) -> None:
+        self._names = list(parameters)
+        self._parameters = list(parameters.values())
+        self._group = group
+        self._capacity = capacity
+        self._is_lenient = lenient  # about parameters that get no gradient
+        self._unwatched = set(range(len(parameters)))
+        self._handles: list[Any] = []
+        self._is_due = False
+        self._reached: set[int] = set()  # on this rank, since the last average
+        self._missed: set[int] | None = None  # on any rank, by every average since the last forward
+        # Backward reaches this even on a rank that used no parameter.
+        self._anchor = _C.zeros(0, dtype=rushlight.float32, device="cpu", requires_grad=True)
+        self._anchor.register_post_accumulate_grad_hook(self._hook(Averager._average_if_due))
+
+    def __del__(self) -> None:
+        for handle in self._handles:
+            handle.remove()
+
+    def _hook(self, method: Callable[..., None], *args: object) -> Callable[[Tensor], None]:
+        """It holds this object weakly, so that dropping the wrapper frees the model of it."""
+        owner = weakref.ref(self)
+
+        def hook(_: Tensor) -> None:
+            if averager := owner():
+                method(averager, *args)
+
+        return hook
+
+    def before_forward(self) -> None:
+        missed, self._missed = self._missed, None
+        if missed and not self._is_lenient:
+            names = [self._names[index] for index in sorted(missed)]
+            listed = ", ".join(names[:10]) + (f" and {len(names) - 10} more" if names[10:] else "")
+            raise RuntimeError(
+                "Expected to have finished reduction in the prior iteration, but on some rank these"
+                f" parameters got no gradient: {listed}. If that is intended, give {NAME}"
+                " find_unused_parameters=True"
+            )
+        for index in [i for i in self._unwatched if self._parameters[i].requires_grad]:
+            self._unwatched.remove(index)
+            parameter = self._parameters[index]
+            self._handles += [
+                parameter.register_hook(self._hook(Averager._note_reached, index)),
+                parameter.register_post_accumulate_grad_hook(self._hook(Averager._average_if_due)),
+            ]
+
+    def after_forward(self, output: Any, averages: bool) -> Any:
+        self._is_due = averages
+        results = list(filter(_is_result, _tree.leaves(output))) if averages else []
+        if results and self._is_lenient:
+            tied = {id(result): _Tie.apply(result, self._anchor) for result in results}
+            output = _tree.mapped(lambda leaf: tied.get(id(leaf), leaf), output)
+        for result in results:  # for a second backward pass, or one that follows a later forward
+            result.register_hook(self._hook(Averager._make_due))
+        return output
+
+    def _make_due(self) -> None:
+        self._is_due = True
+
+    def _note_reached(self, index: int) -> None:
+        self._reached.add(index)
+
+    def _average_if_due(self) -> None:
+        if self._is_due:
+            self._is_due = False
+            count = len(self._parameters)
+            self._group._begin(NAME, f"averaging {count} gradients", self._averaging()).wait()
+
+    def _averaging(self) -> Steps:
+        group, parameters = self._group, self._parameters
+        reached, self._reached = self._reached, set()
+        flags = [i in reached and p.grad is not None for i, p in enumerate(parameters)]
+        users = _C.tensor(flags, dtype=rushlight.int32, device="cpu")
+        yield from Reduction(NAME, ReduceOp.SUM, users.dtype).run(group, users)
+        grads, missed = [], set()
+        for index, (parameter, count) in enumerate(zip(parameters, users.tolist(), strict=True)):
+            if count < group.size() and (count or parameter.requires_grad):
+                missed.add(index)
+            if count:
+                if (grad := parameter.grad) is None:
+                    grad = parameter.grad = _C.zeros_like(parameter)
+                grads.append(grad)
+        self._missed = missed if self._missed is None else self._missed & missed
+        if group.size() > 1:
+            yield from in_buckets(
+                grads,
+                self._capacity,
+                lambda flat: Reduction(NAME, ReduceOp.AVG, flat.dtype).run(group, flat),
+            )
