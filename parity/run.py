@@ -1,4 +1,4 @@
-"""Hold Rushlight to PyTorch: names, printed output, operator samples, training and random programs.
+"""Hold Rushlight to PyTorch: names, output, operator samples, exchange, training and programs.
 
 What PyTorch does is recorded once, under build/parity/, and replayed on later runs.
 """
@@ -17,7 +17,8 @@ from pathlib import Path
 from api import LISTS
 
 HERE = Path(__file__).resolve().parent
-CACHE = HERE.parent / "build" / "parity"
+BUILD = HERE.parent / "build"
+CACHE = BUILD / "parity"
 PROGRAMS_PER_SEED = 2000
 # The files that decide what a recording holds.
 CORPUS_INPUTS = [
@@ -89,6 +90,16 @@ def training(peer: Peer) -> bool:
     return passes(script, "replay", recording)
 
 
+def exchange(peer: Peer) -> bool:
+    """Build the bindings again, for the peer's Python, and load both libraries there."""
+    headers = output_of(peer.python, "-c", "import sysconfig; print(sysconfig.get_path('include'))")
+    cmake = Path(sys.executable).with_name("cmake")
+    output_of(cmake, f"-DRUSHLIGHT_PEER_HEADERS={headers}", BUILD)
+    subprocess.run([cmake, "--build", BUILD, "-t", "peer_extension", "--", "--quiet"], check=True)
+    command = [peer.python, HERE / "exchange.py", BUILD / "python" / "peer_extension.so"]
+    return subprocess.run(command).returncode == 0
+
+
 def checks(peer: Peer, device: str, full: bool) -> dict[str, Callable[[], bool]]:
     found: dict[str, Callable[[], bool]] = {
         "names": partial(passes, "api.py"),
@@ -101,6 +112,7 @@ def checks(peer: Peer, device: str, full: bool) -> dict[str, Callable[[], bool]]
         )
     if device != "cpu":
         return {name: check for name, check in found.items() if "conformance" in name}
+    found["exchange"] = partial(exchange, peer)
     found["training"] = partial(training, peer)
     for seed in range(4 if full else 1):
         found[f"random programs {seed}"] = partial(random_programs, peer, seed)
@@ -129,7 +141,7 @@ def main() -> int:
             if not check():
                 failed.append(name)
         except subprocess.CalledProcessError as error:
-            print(f"recording ended with status {error.returncode}")
+            print(f"{Path(error.cmd[0]).name} ended with status {error.returncode}")
             failed.append(name)
     verdict = f"FAILED: {', '.join(failed)}" if failed else "all checks pass"
     print(f"== {verdict} ({time.monotonic() - start:.0f} s)")

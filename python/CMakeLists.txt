@@ -26,3 +26,13 @@ add_custom_target(python ALL DEPENDS "${package_folder}/_C.pyi")
 
 install(TARGETS _C DESTINATION rushlight COMPONENT python)
 install(FILES "${package_folder}/_C.pyi" ${openblas_files} DESTINATION rushlight COMPONENT python)
+
+# parity/run.py loads us beside PyTorch, whose Python may be another version. This builds quickly.
+if(RUSHLIGHT_PEER_HEADERS)
+  add_library(peer_extension MODULE EXCLUDE_FROM_ALL ${binding_sources})
+  target_include_directories(peer_extension SYSTEM PRIVATE "${RUSHLIGHT_PEER_HEADERS}")
+  target_compile_options(peer_extension PRIVATE -O0)
+  target_link_libraries(peer_extension PRIVATE rushlight dlpack)
+  target_precompile_headers(peer_extension PRIVATE ${common_headers})
+  set_target_properties(peer_extension PROPERTIES PREFIX "" EXPORT_COMPILE_COMMANDS OFF)
+endif()
