@@ -11,9 +11,11 @@ PyObject* name_of(const char* text) { return Object(PyUnicode_InternFromString(t
 
 PyObject* forward_name;
 PyObject* global_hooks_name;
-std::array<PyObject*, 4> hook_table_names;
 PyObject* call_name;
+PyObject* call_impl_name;
 PyObject* getattr_name;
+PyObject* plain_call_impl;
+PyObject* hook_table_names;  // a tuple
 
 PyObject* get_attribute(PyObject* self, PyObject* name) {
   PyObject* found = PyObject_GenericGetAttr(self, name);
@@ -25,18 +27,20 @@ PyObject* get_attribute(PyObject* self, PyObject* name) {
   });
 }
 
-// Programs write to the tables of hooks directly, so no flag can stand for them.
-bool has_no_hooks(PyObject* self) {
+// Programs write to the tables of hooks and patch `_call_impl`, so no flag can stand for them.
+bool only_forwards(PyObject* self) {
   const Object own(PyObject_GenericGetDict(self, nullptr));
-  for (PyObject* name : hook_table_names) {
-    PyObject* table = PyDict_GetItem(own.get(), name);
+  for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(hook_table_names); ++i) {
+    PyObject* table = PyDict_GetItem(own.get(), PyTuple_GET_ITEM(hook_table_names, i));
     if (table == nullptr || !PyDict_Check(table) || PyDict_GET_SIZE(table) > 0) return false;
   }
-  return Object(PyObject_GetAttr(self, global_hooks_name)).get() == Py_False;
+  return _PyType_Lookup(Py_TYPE(self), global_hooks_name) == Py_False &&
+         _PyType_Lookup(Py_TYPE(self), call_impl_name) == plain_call_impl &&
+         PyDict_GetItem(own.get(), call_impl_name) == nullptr;
 }
 
 Object callee_of(PyObject* self) {
-  if (has_no_hooks(self)) return Object(PyObject_GetAttr(self, forward_name));
+  if (only_forwards(self)) return Object(PyObject_GetAttr(self, forward_name));
   const Object method(PyObject_GetAttr(as_object(Py_TYPE(self)), call_name));
   return Object(PyMethod_New(method.get(), self));
 }
@@ -45,19 +49,22 @@ PyObject* call(PyObject* self, PyObject* args, PyObject* keywords) {
   return guarded([&] { return Object(PyObject_Call(callee_of(self).get(), args, keywords)); });
 }
 
+void describe_module(HostObject call_impl, HostObject hook_tables) {
+  hook_table_names = Object(PySequence_Tuple(object_of(hook_tables))).release();
+  forward_name = name_of("forward");
+  global_hooks_name = name_of("_has_global_hooks");
+  call_name = name_of("__call__");
+  call_impl_name = name_of("_call_impl");
+  getattr_name = name_of("__getattr__");
+  plain_call_impl = Py_NewRef(object_of(call_impl));
+}
+
 void shorten(HostObject cls, bool calls, bool attributes) {
   PyObject* object = object_of(cls);
   if (!PyType_Check(object) ||
       PyType_HasFeature(reinterpret_cast<PyTypeObject*>(object), Py_TPFLAGS_HEAPTYPE) == 0)
     fail<TypeError>("_shorten_module_slots needs a class written in Python");
-  if (forward_name == nullptr) {
-    global_hooks_name = name_of("_has_global_hooks");
-    hook_table_names = {name_of("_forward_pre_hooks"), name_of("_forward_hooks"),
-                        name_of("_backward_pre_hooks"), name_of("_backward_hooks")};
-    call_name = name_of("__call__");
-    getattr_name = name_of("__getattr__");
-    forward_name = name_of("forward");
-  }
+  if (plain_call_impl == nullptr) fail("_shorten_module_slots: call _describe_module first");
   auto* type = reinterpret_cast<PyTypeObject*>(object);
   if (calls) type->tp_call = call;
   if (attributes) type->tp_getattro = get_attribute;
@@ -67,6 +74,7 @@ void shorten(HostObject cls, bool calls, bool attributes) {
 }  // namespace
 
 void register_module_slots(OpTable& table) {
+  table.add("_describe_module(call_impl, hook_tables)", describe_module, kFunction, "");
   table.add("_shorten_module_slots(cls, calls, attributes)", shorten, kFunction, "");
 }
 

@@ -194,3 +194,11 @@ def test_a_subclass_may_replace_call_impl():
             return 4
 
     assert Constant()(torch.ones(1)) == 4
+
+
+@pytest.mark.parametrize("owner", ["instance", "class", "base"])
+def test_call_impl_may_be_replaced_late(owner, monkeypatch):
+    layer = nn.ReLU()
+    target = {"instance": layer, "class": nn.ReLU, "base": nn.Module}[owner]
+    monkeypatch.setattr(target, "_call_impl", lambda *args: 4)
+    assert layer(torch.ones(1)) == 4

@@ -21,7 +21,7 @@ _MAY_COPY = {
 }  # fmt: skip
 _BOOKKEEPING = {
     "_shorten_module_slots", "_exchange_grad_mode", "_exchange_inference_mode", "_set_autocast",
-    "_retype", "_watch_writes",
+    "_describe_module", "_retype", "_watch_writes",
 }  # fmt: skip
 
 

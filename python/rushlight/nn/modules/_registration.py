@@ -12,9 +12,9 @@ from typing import Any
 from rushlight.utils.hooks import RemovableHandle
 
 _Hook = Callable[..., Any]
-_CALL_HOOKS = ("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks")
+CALL_HOOKS = ("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks")
 HOOK_TABLES = (
-    *_CALL_HOOKS,
+    *CALL_HOOKS,
     "_forward_pre_hooks_with_kwargs",
     "_forward_hooks_with_kwargs",
     "_forward_hooks_always_called",
@@ -44,12 +44,10 @@ class Hookable:
         for flag, is_set in flags.items():
             if is_set:
                 getattr(self, f"{table}_{flag}")[handle.id] = True
-        if self is global_hooks:
-            global_hooks.review()
         return handle
 
     def _has_call_hooks(self) -> bool:
-        return any(vars(self).get(name) for name in _CALL_HOOKS)
+        return any(vars(self).get(name) for name in CALL_HOOKS)
 
     def register_forward_pre_hook(
         self, hook: _Hook, *, prepend: bool = False, with_kwargs: bool = False
@@ -113,6 +111,13 @@ class _GlobalHooks(Hookable):
     def __init__(self) -> None:
         tables = (*HOOK_TABLES, *_MEMBER_HOOKS.values())
         vars(self).update({name: OrderedDict() for name in tables})
+
+    def _add_hook(
+        self, table: str, hook: _Hook, prepend: bool = False, **flags: bool
+    ) -> RemovableHandle:
+        handle = super()._add_hook(table, hook, prepend, **flags)
+        self.review()
+        return handle
 
     def review(self) -> None:
         Hookable._has_global_hooks = self._has_call_hooks()

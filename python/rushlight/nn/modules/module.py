@@ -7,10 +7,10 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from rushlight._C import _shorten_module_slots
+from rushlight._C import _describe_module, _shorten_module_slots
 from rushlight._tensor import Tensor
 from rushlight.nn.modules._conversion import Convertible
-from rushlight.nn.modules._registration import HOOK_TABLES, Hookable, global_hooks
+from rushlight.nn.modules._registration import CALL_HOOKS, HOOK_TABLES, Hookable, global_hooks
 from rushlight.nn.modules._registration import (
     register_module_backward_hook as register_module_backward_hook,
 )
@@ -81,7 +81,7 @@ class Module(Hookable, Convertible, Stateful):
         super().__init_subclass__(**options)
         _shorten_module_slots(
             cls,
-            calls=(cls.__call__, cls._call_impl) == _PLAIN_CALL,
+            calls=cls.__call__ is _PLAIN_CALL,
             attributes=(cls.__getattribute__, cls.__getattr__) == _PLAIN_LOOK_UP,
         )
 
@@ -353,5 +353,6 @@ class Module(Hookable, Convertible, Stateful):
 
 
 # As they are before any program replaces them.
-_PLAIN_CALL = Module.__call__, Module._call_impl
+_PLAIN_CALL = Module.__call__
 _PLAIN_LOOK_UP = object.__getattribute__, Module.__getattr__
+_describe_module(Module._call_impl, CALL_HOOKS)
