@@ -100,10 +100,12 @@ void create_node_type() {
       {"__weaklistoffset__", T_PYSSIZET, offsetof(NodeObject, weak_references), READONLY, nullptr},
       {}};
   static PyMethodDef methods[] = {
-      {"name", name, METH_NOARGS, "The name of this step."},
+      {"name", name, METH_NOARGS, "name($self, /)\n--\n\nThe name of this step."},
       {"register_prehook", register_node_prehook, METH_O,
+       "register_prehook($self, hook, /)\n--\n\n"
        "Calls hook(grad_outputs) before this step runs. It may return their replacements."},
       {"register_hook", register_node_hook, METH_O,
+       "register_hook($self, hook, /)\n--\n\n"
        "Calls hook(grad_inputs, grad_outputs) after this step runs. It may return new "
        "grad_inputs."},
       {}};

@@ -43,6 +43,11 @@ bool takes_out(const Op& op, const OpEntry& entry) {
   return op.form == kFunction && (entry.forms & kOut) != 0;
 }
 
+// `inspect` reads only literals. None stands for the default memory format, in a call too.
+std::string_view spell_default(const Parameter& parameter) {
+  return parameter.type.kind == ArgKind::MemoryFormat ? "None" : parameter.default_text;
+}
+
 std::string spell_signature(const Op& op, const OpEntry& entry) {
   std::string text;
   bool starred = false;
@@ -54,7 +59,7 @@ std::string spell_signature(const Op& op, const OpEntry& entry) {
     const bool shows_default = !parameter.default_text.empty() && !parameter.variadic;
     const std::string_view name = text.empty() && op.is_method() ? "self" : parameter.name;
     add(join({parameter.variadic ? "*" : "", name, shows_default ? "=" : "",
-              shows_default ? parameter.default_text : ""}),
+              shows_default ? spell_default(parameter) : ""}),
         parameter.keyword_only);
     starred = starred || parameter.variadic;
   }
@@ -211,15 +216,19 @@ PyObject* get_text(PyObject* self, void* /*unused*/ = nullptr) {
 std::string qualified_name(const Op& op) {
   return op.is_method() ? "TensorBase." + op.name : op.name;
 }
-std::string text_signature(const Op& op) { return spell_signature(op, *op.entries[0]); }
+// No one signature fits several overloads, so the docstring lists those.
+std::string text_signature(const Op& op) {
+  if (op.entries.size() == 1) return spell_signature(op, *op.entries[0]);
+  return op.is_method() ? "(self, *args, **kwargs)" : "(*args, **kwargs)";
+}
 std::string summary(const Op& op) {
   return join({"<built-in ", op.is_method() ? "method " : "function ", qualified_name(op), ">"});
 }
 
 std::string docstring(const Op& op) {
-  std::string text = usage(op, "") + "\n";
+  std::string text = op.entries.size() > 1 ? usage(op, "") + "\n" : "";
   for (const OpEntry* entry : op.entries)
-    text += entry->doc.empty() ? "" : join({"\n", entry->doc});
+    text += entry->doc.empty() ? "" : join({text.empty() ? "" : "\n", entry->doc});
   return op.is_in_place() ? text + " Writes the result into the first tensor." : text;
 }
 

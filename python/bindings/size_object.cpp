@@ -60,12 +60,13 @@ PyObject* numel(PyObject* self, PyObject* /*unused*/) {
 PyTypeObject* size_type = nullptr;
 
 void create_size_type() {
-  static PyMethodDef methods[] = {{"numel", numel, METH_NOARGS, "The product of the sizes."}, {}};
+  static PyMethodDef methods[] = {
+      {"numel", numel, METH_NOARGS, "numel($self, /)\n--\n\nThe product of the sizes."}, {}};
   size_type = make_type(
       "rushlight.Size", 0, 0,
       {slot(Py_tp_new, new_size), slot(Py_tp_repr, repr), slot(Py_mp_subscript, subscript),
        slot(Py_sq_repeat, repeat), slot(Py_nb_add, add), slot(Py_tp_methods, methods),
-       slot(Py_tp_doc, "The shape of a tensor, as a tuple.")},
+       slot(Py_tp_doc, "Size(sizes=(), /)\n--\n\nThe shape of a tensor, as a tuple.")},
       &PyTuple_Type);
 }
 

@@ -73,9 +73,10 @@ void create_tensor_base_type() {
       {"__weaklistoffset__", T_PYSSIZET, offsetof(TensorObject, weak_references), READONLY,
        nullptr},
       {}};
+  const char* doc = "TensorBase(*args, device=None)\n--\n\nThe C++ part of Tensor.";
   std::vector slots{slot(Py_tp_new, construct),     slot(Py_tp_dealloc, deallocate),
                     slot(Py_tp_traverse, traverse), slot(Py_tp_clear, clear),
-                    slot(Py_tp_members, members),   slot(Py_tp_doc, "The C++ part of Tensor.")};
+                    slot(Py_tp_members, members),   slot(Py_tp_doc, doc)};
   add_operator_slots(slots);
   add_subscript_slots(slots);
   add_property_slots(slots);
