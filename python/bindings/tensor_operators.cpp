@@ -97,6 +97,19 @@ Tensor product(const Operand& left, const Operand& right, Into /*into*/) {
   return matmul(left.tensor(), right.tensor());
 }
 
+Tensor promoted_product(const Operand& left, const Operand& right, Into /*into*/) {
+  const DType dtype = promote_types(left.tensor().dtype(), right.tensor().dtype());
+  return matmul(left.tensor().to(dtype), right.tensor().to(dtype));
+}
+
+// Two tensors must have one dtype, but NumPy promotes, and so a product with an array does.
+PyObject* matrix_product(PyObject* left, PyObject* right) {
+  const bool has_array =
+      is_tensor(left) ? !is_tensor(right) && is_numpy_array(right) : is_numpy_array(left);
+  return call(has_array ? autocasting<promoted_product, &kMatmul> : autocasting<product, &kMatmul>,
+              left, right, false);
+}
+
 PyObject* compare(PyObject* left, PyObject* right, int operation) {
   static constexpr std::array<Binary, 6> kByOperation{lt, le, eq, ne, gt, ge};
   static_assert(Py_LT == 0 && Py_LE == 1 && Py_EQ == 2 && Py_NE == 3 && Py_GT == 4 && Py_GE == 5);
@@ -109,7 +122,7 @@ const char* name_of(Binary op, bool in_place) {
     const char* plain;
     const char* in_place = nullptr;
   };
-  static constexpr std::array<Names, 20> kNames{{
+  static constexpr std::array<Names, 21> kNames{{
       {plus, "add", "add_"},
       {minus, "sub", "sub_"},
       {mul, "mul", "mul_"},
@@ -124,6 +137,7 @@ const char* name_of(Binary op, bool in_place) {
       {rushlight::pow, "pow", "pow_"},
       {autocasting<rushlight::pow, &kPow>, "pow"},
       {autocasting<product, &kMatmul>, "matmul"},
+      {autocasting<promoted_product, &kMatmul>, "matmul"},
       {lt, "lt"},
       {le, "le"},
       {eq, "eq"},
@@ -267,8 +281,8 @@ void add_operator_slots(std::vector<PyType_Slot>& slots) {
   slots.insert(
       slots.end(),
       {slot(Py_nb_power, power<false>), slot(Py_nb_inplace_power, power<true>),
-       slot(Py_nb_matrix_multiply, binary<autocasting<product, &kMatmul>, false>),
-       slot(Py_nb_negative, unary<neg, &kNeg>), slot(Py_nb_positive, unary<positive, &kPositive>),
+       slot(Py_nb_matrix_multiply, matrix_product), slot(Py_nb_negative, unary<neg, &kNeg>),
+       slot(Py_nb_positive, unary<positive, &kPositive>),
        slot(Py_nb_absolute, unary<rushlight::abs, &kAbs>),
        slot(Py_nb_invert, unary<invert, &kBitwiseNot>), slot(Py_nb_bool, truth),
        slot(Py_nb_float, to_float), slot(Py_nb_int, to_int), slot(Py_nb_index, to_index),

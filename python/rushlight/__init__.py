@@ -92,6 +92,7 @@ if TYPE_CHECKING:
     from rushlight import version as version
     from rushlight import vision as vision
     from rushlight import xpu as xpu
+    from rushlight._alias import use_as_torch as use_as_torch
     from rushlight._asarray import asarray as asarray
     from rushlight._explain.graphs import graph as graph
     from rushlight._explain.memory import explain as explain

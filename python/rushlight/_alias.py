@@ -66,6 +66,20 @@ class _Finder:
         return ModuleSpec(name, _AliasLoader(module))  # type: ignore[arg-type]
 
 
+def use_as_torch() -> None:
+    """Makes `import torch` give Rushlight, as `python -m rushlight` does. It is for notebooks.
+
+    Call it before anything imports `torch`. It covers `torchvision` and worker processes too, and
+    lasts until the process ends.
+    """
+    if sys.modules.get("torch") not in (None, rushlight):
+        raise RuntimeError(
+            "use_as_torch: PyTorch is already imported, and what imported it would go on using it;"
+            " restart the kernel or interpreter, and make this call before any other import"
+        )
+    install()
+
+
 def install() -> None:
     """Resolve `torch` to Rushlight from now on. Calling it again changes nothing."""
     sys.modules["torch"] = rushlight

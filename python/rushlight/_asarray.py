@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from rushlight import _C, _types
+from rushlight import _C, _dtypes, _types
 from rushlight._tensor import Tensor
+from rushlight.storage import TypedStorage, UntypedStorage
 from rushlight.utils.dlpack import from_dlpack
 
 
@@ -21,6 +22,10 @@ def _share(obj: Any, dtype: _types.dtype | None) -> Tensor | None:
     """A tensor over the object's own memory, if it has any that a tensor can use."""
     if isinstance(obj, Tensor):
         return obj
+    if isinstance(obj, UntypedStorage):
+        obj = TypedStorage(wrap_storage=obj, dtype=dtype or _dtypes.uint8)
+    if isinstance(obj, TypedStorage):
+        return obj._values.detach()
     if hasattr(obj, "__array_interface__"):
         try:
             return _C.from_numpy(obj)
@@ -43,8 +48,8 @@ def asarray(
 ) -> Tensor:
     """A tensor from a tensor, an array, a DLPack object, a buffer, a number or a sequence.
 
-    A buffer's bytes are read as `dtype`. With `copy=True` memory is never shared, and with
-    `copy=False` it must be. By default, the result requires grad if `obj` does.
+    The bytes of a buffer or a storage are read as `dtype`. With `copy=True` memory is never shared,
+    and with `copy=False` it must be. By default, the result requires grad if `obj` does.
     """
     shared = _share(obj, dtype)
     if shared is None:

@@ -99,6 +99,7 @@ _HOMES = {
     "triplet_margin_loss": "_layer_ops",
     "typename": "_queries",
     "types": "types",
+    "use_as_torch": "_alias",
     "use_deterministic_algorithms": "backends._switches",
     "utils": "utils",
     "version": "version",

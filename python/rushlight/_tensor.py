@@ -190,6 +190,11 @@ class Tensor(_C.TensorBase):
         """All the elements of the memory that this tensor views."""
         return rushlight.TypedStorage(wrap_storage=self.untyped_storage(), dtype=self.dtype)
 
+    def to_numpy(self) -> NDArray[Any]:
+        """Another name for `numpy`, by which matplotlib knows to read a matrix by columns."""
+        array: NDArray[Any] = self.numpy()
+        return array
+
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         array: NDArray[Any] = self.numpy()
         result = array.astype(array.dtype if dtype is None else dtype, copy=bool(copy))

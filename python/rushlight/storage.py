@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import math
+import mmap
+import os
 from collections.abc import Iterator
 from typing import Any
 
@@ -17,6 +20,20 @@ _CODE_DTYPES = {
     _dtypes.qint32: _dtypes.int32,
     _dtypes.quint4x2: _dtypes.uint8,
 }
+_WIDEST_ALIGNMENT = 8
+
+
+def _map_file(filename: str | os.PathLike[str], shared: bool, nbytes: int) -> mmap.mmap:
+    descriptor = os.open(filename, os.O_RDWR | os.O_CREAT if shared else os.O_RDONLY, 0o600)
+    try:
+        if (size := os.fstat(descriptor).st_size) < nbytes:
+            if not shared:
+                raise RuntimeError(f"from_file: {filename} has {size} bytes, fewer than {nbytes}")
+            os.ftruncate(descriptor, nbytes)
+        access = mmap.ACCESS_WRITE if shared else mmap.ACCESS_COPY
+        return mmap.mmap(descriptor, nbytes, access=access)
+    finally:
+        os.close(descriptor)
 
 
 class _Storage:
@@ -65,6 +82,8 @@ class _Storage:
 class UntypedStorage(_Storage):
     """The bytes behind a tensor. `UntypedStorage(n)` makes n uninitialised ones."""
 
+    _is_private_file = False
+
     def __init__(self, size: int = 0) -> None:
         self._values = _C.empty(size, dtype=_dtypes.uint8, device="cpu")
 
@@ -73,6 +92,37 @@ class UntypedStorage(_Storage):
         storage = cls.__new__(cls)
         storage._values = all_bytes
         return storage
+
+    @classmethod
+    def from_file(
+        cls, filename: str | os.PathLike[str], shared: bool = False, nbytes: int = 0
+    ) -> UntypedStorage:
+        """Maps a file's first `nbytes`. With `shared`, writes reach it, and it grows to fit."""
+        if nbytes <= 0:
+            return cls(nbytes)
+        try:
+            mapping = _map_file(filename, shared, nbytes)
+        except OSError as error:
+            raise RuntimeError(f"from_file: unable to open {filename}: {error.strerror}") from None
+        storage = cls._over(_C.frombuffer(mapping, dtype=_dtypes.uint8))
+        storage._is_private_file = not shared
+        return storage
+
+    def __getitem__(self, index: int | slice) -> Any:
+        if not isinstance(index, slice):
+            return super().__getitem__(index)
+        if index.step not in (None, 1):
+            raise RuntimeError(f"a storage can be sliced only with a step of 1, not {index.step}")
+        part = self._values[index]
+        # Older safetensors files do not align their tensors, and our kernels need that.
+        if self._is_private_file and part.data_ptr() % math.gcd(len(part), _WIDEST_ALIGNMENT):
+            return self._over(part.clone())
+        # The round trip gives the part a storage of its own, over the same memory.
+        return self._over(_C._from_dlpack(_C._to_dlpack(part, versioned=True)))
+
+    def untyped(self) -> UntypedStorage:
+        """This storage itself."""
+        return self
 
     def to(self, *, device: _types.device | str, non_blocking: bool = False) -> UntypedStorage:
         """The same bytes on `device`: this memory if it is there already, and otherwise a copy."""
