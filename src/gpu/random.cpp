@@ -157,8 +157,6 @@ KERNEL void run(GLOBAL char* out, GLOBAL char* first, GLOBAL char* second, GLOBA
 }
 
 // A stream serves every device of its type, so each sampler runs where its output is.
-GpuBackend& device_of(const Tensor& tensor) { return static_cast<GpuBackend&>(backend_of(tensor)); }
-
 class PhiloxStream final : public RandomStream {
  public:
   struct Position {
@@ -212,7 +210,7 @@ class PhiloxStream final : public RandomStream {
     const int64_t half_bits =
         std::max<int64_t>(4, (std::bit_width(static_cast<uint64_t>(count - 1)) + 1) / 2);
     const auto [seed, first_block] = take(kShuffleRounds / 4);
-    device_of(out).launch(
+    gpu_of(out).launch(
         {write_permutation, int64}, ceil_div(count, kGroupSize), {place_of(out).buffer},
         RandomArguments{seed, first_block, place_of(out).offset, count, {{half_bits}}});
   }
@@ -226,7 +224,7 @@ class PhiloxStream final : public RandomStream {
     const Place to = place_of(out);
     const Place a = place_of(first);
     const Place b = place_of(second);
-    device_of(out).launch(
+    gpu_of(out).launch(
         recipe, ceil_div(count, kGroupSize), {to.buffer, a.buffer, b.buffer},
         RejectionArguments{seed, first_block, count, {to.offset, a.offset, b.offset}});
   }
@@ -237,7 +235,7 @@ class PhiloxStream final : public RandomStream {
 
   void accumulate(const Tensor& totals, const Tensor& weights) const override {
     const Geometry rows = contiguous_geometry({weights.shape()[0], weights.shape()[1], 1});
-    device_of(totals).scan(Reduction::Sum, alias(totals, Geometry(rows)),
+    gpu_of(totals).scan(Reduction::Sum, alias(totals, Geometry(rows)),
                            alias(weights, {rows.sizes, rows.strides, weights.storage_offset()}));
   }
 
@@ -264,7 +262,7 @@ class PhiloxStream final : public RandomStream {
     RandomArguments arguments{seed, first_block, place_of(out).offset, count, {}};
     for (size_t i = 0; i < parameters.size(); ++i)
       store_number(arguments.parameters[i], parameters[i], recipe.compute);
-    device_of(out).launch(recipe, ceil_div(blocks, kGroupSize), {place_of(out).buffer}, arguments);
+    gpu_of(out).launch(recipe, ceil_div(blocks, kGroupSize), {place_of(out).buffer}, arguments);
   }
 
   std::mutex mutex_;
