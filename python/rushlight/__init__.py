@@ -161,4 +161,3 @@ if TYPE_CHECKING:
 else:
     from rushlight._lazy import find as __getattr__
     from rushlight._lazy import names as __dir__
-del TYPE_CHECKING

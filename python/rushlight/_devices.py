@@ -31,6 +31,7 @@ class Survey(NamedTuple):
 
 
 def survey(device_type: str) -> Survey:
+    """The devices of one type that can be used, and why any others cannot."""
     devices, problems, has_unusable_gpu = _C._survey_devices(device_type)
     return Survey([DeviceProperties(*facts) for facts in devices], problems, has_unusable_gpu)
 
@@ -101,9 +102,11 @@ class DeviceFamily:
                 self.set_device(previous)
 
     def get_device_properties(self, device: DeviceLike = None) -> DeviceProperties:
+        """The device's name, driver, memory and abilities."""
         return DeviceProperties(*_C._device_properties(self._resolve(device)))
 
     def get_device_name(self, device: DeviceLike = None) -> str:
+        """The name that the driver gives the device."""
         return self.get_device_properties(device).name
 
     def get_device_capability(self, device: DeviceLike = None) -> tuple[int, int]:
@@ -152,12 +155,15 @@ class DeviceFamily:
         return self._generator(device).get_state()
 
     def set_rng_state(self, new_state: Tensor, device: DeviceLike = None) -> None:
+        """Put a device's random stream back to a state from `get_rng_state`."""
         self._generator(device).set_state(new_state)
 
     def get_rng_state_all(self) -> list[Tensor]:
+        """`get_rng_state` of every device, in order."""
         return [self.get_rng_state(index) for index in range(self.device_count())]
 
     def set_rng_state_all(self, new_states: Iterable[Tensor]) -> None:
+        """Put every device's random stream back to the states from `get_rng_state_all`."""
         for index, state in enumerate(new_states):
             self.set_rng_state(state, index)
 
@@ -195,6 +201,7 @@ class DeviceFamily:
         return "".join(f"{name:28}{size / 2**20:12.1f} MiB\n" for name, size in stats)
 
     def reset_peak_memory_stats(self, device: DeviceLike = None) -> None:
+        """Start the peaks again from the current figures."""
         _C._reset_peak_memory_stats(self._resolve(device))
 
     def mem_get_info(self, device: DeviceLike = None) -> tuple[int, int]:

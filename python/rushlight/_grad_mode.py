@@ -61,7 +61,7 @@ class _FixedMode:
     if TYPE_CHECKING:
 
         @overload
-        def __new__(cls) -> Self: ...
+        def __new__(cls, function: None = None) -> Self: ...
         @overload
         def __new__(cls, function: _Function) -> _Function: ...  # type: ignore[misc]
 

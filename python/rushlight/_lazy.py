@@ -113,6 +113,8 @@ _HOMES = {
 
 
 def find(name: str) -> object:
+    if name == "__all__":
+        return _exported()
     if name.startswith("_foreach_"):
         from rushlight._foreach import FUNCTIONS
 
@@ -133,6 +135,21 @@ def find(name: str) -> object:
 
 def names() -> list[str]:
     return sorted({*vars(sys.modules["rushlight"]), *_HOMES})
+
+
+def _exported() -> list[str]:
+    """What `help()` lists and `import *` takes. No modules: `random` would hide Python's own."""
+    package = sys.modules["rushlight"]
+    public = [name for name in names() if name[0] != "_" and name != "TYPE_CHECKING"]
+    own = [name for name in public if _HOMES.get(name) != name]
+    return [name for name in own if type(getattr(package, name)) is not type(sys)]
+
+
+def export_all(module: str, *submodules: str) -> None:
+    """Gives a module an `__all__`, without which `help()` omits the names that it gathers."""
+    members = vars(sys.modules[module])
+    public = [name for name in members if name[0] != "_" and type(members[name]) is not type(sys)]
+    members["__all__"] = sorted([*public, *submodules])
 
 
 def submodule_finder(package: str) -> Callable[[str], Any]:

@@ -25,6 +25,7 @@ def typename(obj: Any, /) -> str:
 
 
 def is_storage(obj: object, /) -> bool:
+    """Whether the object is a storage, typed or untyped."""
     return isinstance(obj, (rushlight.TypedStorage, rushlight.UntypedStorage))
 
 

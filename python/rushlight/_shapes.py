@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal, overload
 
 from rushlight import _C
 from rushlight._tensor import Tensor
@@ -20,6 +20,12 @@ def broadcast_shapes(*shapes: int | Sequence[int]) -> _C.Size:
     return result
 
 
+@overload
+def nonzero(
+    input: Tensor, *, out: Tensor | None = None, as_tuple: Literal[False] = False
+) -> Tensor: ...
+@overload
+def nonzero(input: Tensor, *, as_tuple: Literal[True]) -> tuple[Tensor, ...]: ...
 def nonzero(input: Tensor, *, out: Tensor | None = None, as_tuple: bool = False) -> Any:
     """A row of coordinates for each element that is not zero, or a tensor per dimension."""
     if not as_tuple:

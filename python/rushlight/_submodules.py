@@ -16,7 +16,8 @@ class _Submodule(ModuleType):
 
 def add_submodule(package: str, name: str, **members: object) -> ModuleType:
     """Make `package.name` importable, holding these members."""
-    module = sys.modules[f"{package}.{name}"] = _Submodule(f"{package}.{name}")
+    path = f"{package}.{name}"
+    module = sys.modules[path] = _Submodule(path, f"PyTorch's path to {', '.join(members)}.")
     vars(module).update(members)
     vars(sys.modules[package]).setdefault("__path__", [])
     vars(sys.modules[package]).setdefault(name, module)

@@ -8,7 +8,7 @@ from rushlight import _C, _types, _unique
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
-    from typing import Any
+    from typing import Any, Literal, overload
 
     from numpy.typing import DTypeLike, NDArray
 
@@ -109,6 +109,13 @@ class Tensor(_C.TensorBase):
         place = self.device if device is None else device
         return _C.tensor(data, dtype=dtype or self.dtype, device=place, **options)
 
+    if TYPE_CHECKING:
+
+        @overload
+        def nonzero(self, *, as_tuple: Literal[False] = False) -> Tensor: ...
+        @overload
+        def nonzero(self, *, as_tuple: Literal[True]) -> tuple[Tensor, ...]: ...
+
     def nonzero(self, *, as_tuple: bool = False) -> Any:
         """A row of coordinates for each element that is not zero, or a tensor per dimension."""
         return _C.where(self) if as_tuple else _C._nonzero(self)
@@ -192,11 +199,10 @@ class Tensor(_C.TensorBase):
 
     def to_numpy(self) -> NDArray[Any]:
         """Another name for `numpy`, by which matplotlib knows to read a matrix by columns."""
-        array: NDArray[Any] = self.numpy()
-        return array
+        return self.numpy()
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
-        array: NDArray[Any] = self.numpy()
+        array = self.numpy()
         result = array.astype(array.dtype if dtype is None else dtype, copy=bool(copy))
         if copy is False and result is not array:
             raise ValueError(f"a {self.dtype} tensor cannot be read as {dtype} without a copy")

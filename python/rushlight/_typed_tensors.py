@@ -36,6 +36,7 @@ class tensortype(type):
 
 
 def typed_constructor(dtype: _types.dtype, device_type: str = "cpu") -> tensortype:
+    """Makes a class like FloatTensor, for one dtype and type of device."""
     members = {
         "dtype": dtype,
         "is_cuda": device_type == "cuda",

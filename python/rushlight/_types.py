@@ -45,14 +45,17 @@ class dtype(_Constant):
 
     @property
     def is_floating_point(self) -> bool:
+        """Whether the elements are real floating-point numbers."""
         return self._kind == _FLOAT_KIND
 
     @property
     def is_complex(self) -> bool:
+        """Whether each element has a real and an imaginary part."""
         return self._kind == _COMPLEX_KIND
 
     @property
     def is_signed(self) -> bool:
+        """Whether an element can be negative."""
         return not self._name.startswith(("uint", "quint", "bool"))
 
 
@@ -114,10 +117,12 @@ class device:
 
     @property
     def type(self) -> str:
+        """The name without the index, such as "cpu" or "cuda"."""
         return self._name.partition(":")[0]
 
     @property
     def index(self) -> int | None:
+        """Which device of its type this is. None means the current one."""
         number = self._name.partition(":")[2]
         return int(number) if number else None
 

@@ -22,11 +22,13 @@ def current_accelerator(check_available: bool = False) -> _types.device | None:
 
 
 def device_count() -> int:
+    """How many GPUs of the current accelerator's type can be used."""
     accelerator = current_accelerator()
     return _gpu_count(accelerator.type) if accelerator else 0
 
 
 def is_available() -> bool:
+    """Whether there is a GPU that can be used."""
     return device_count() > 0
 
 
@@ -36,10 +38,12 @@ def _family(device: DeviceLike = None) -> DeviceFamily:
 
 
 def current_device_index() -> int:
+    """The index that a device name without one means on this thread."""
     return _family().current_device()
 
 
 def set_device_index(device: DeviceLike, /) -> None:
+    """Make a device the current one of this thread."""
     _family(device).set_device(device)
 
 
@@ -54,30 +58,37 @@ def synchronize(device: DeviceLike = None, /) -> None:
 
 
 def empty_cache() -> None:
+    """Return the memory that was being kept for reuse to the driver."""
     _family().empty_cache()
 
 
 def memory_stats(device_index: DeviceLike = None, /) -> dict[str, int]:
+    """The current and peak bytes that are allocated and reserved."""
     return _family(device_index).memory_stats(device_index)
 
 
 def memory_allocated(device_index: DeviceLike = None, /) -> int:
+    """The bytes that tensors hold."""
     return _family(device_index).memory_allocated(device_index)
 
 
 def max_memory_allocated(device_index: DeviceLike = None, /) -> int:
+    """The most bytes that tensors have held since the peaks were last reset."""
     return _family(device_index).max_memory_allocated(device_index)
 
 
 def memory_reserved(device_index: DeviceLike = None, /) -> int:
+    """The bytes that tensors hold, and those that are kept for reuse."""
     return _family(device_index).memory_reserved(device_index)
 
 
 def max_memory_reserved(device_index: DeviceLike = None, /) -> int:
+    """The most bytes that have been reserved since the peaks were last reset."""
     return _family(device_index).max_memory_reserved(device_index)
 
 
 def reset_peak_memory_stats(device_index: DeviceLike = None, /) -> None:
+    """Start the peaks again from the current figures."""
     _family(device_index).reset_peak_memory_stats(device_index)
 
 

@@ -18,6 +18,7 @@ def disable(fn: Any = None, recursive: bool = True, *, reason: str | None = None
 
 
 def is_compiling() -> bool:
+    """Always False."""
     return False
 
 
@@ -25,6 +26,7 @@ is_dynamo_compiling = is_exporting = is_compiling
 
 
 def allow_in_graph(fn: Any) -> Any:
+    """A decorator that changes nothing."""
     return fn
 
 

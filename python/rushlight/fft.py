@@ -1,6 +1,6 @@
 """Discrete Fourier transforms."""
 
-from rushlight import _C
+from rushlight import _C, _lazy
 
 fft = _C.fft_fft
 fft2 = _C.fft_fft2
@@ -24,3 +24,5 @@ rfft = _C.fft_rfft
 rfft2 = _C.fft_rfft2
 rfftfreq = _C.fft_rfftfreq
 rfftn = _C.fft_rfftn
+
+_lazy.export_all(__name__)

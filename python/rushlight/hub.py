@@ -22,6 +22,7 @@ def get_dir() -> str:
 
 
 def set_dir(d: _Path) -> None:
+    """Sets the folder in which downloads are kept."""
     global _folder
     _folder = os.fspath(d)
 

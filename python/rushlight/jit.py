@@ -21,6 +21,7 @@ def script(obj: _Code, optimize: bool | None = None, example_inputs: object = No
 
 
 def export(fn: _Code) -> _Code:
+    """A decorator that changes nothing."""
     return fn
 
 
@@ -33,10 +34,12 @@ def ignore(drop: Any = False) -> Any:
 
 
 def annotate(the_type: object, the_value: _Code) -> _Code:
+    """The value itself."""
     return the_value
 
 
 def is_scripting() -> bool:
+    """Always False."""
     return False
 
 

@@ -1,6 +1,6 @@
 """Linear algebra on matrices, or on stacks of them whose leading dimensions broadcast."""
 
-from rushlight import _C
+from rushlight import _C, _lazy
 from rushlight._C import LinAlgError as LinAlgError
 
 cholesky = _C.linalg_cholesky
@@ -46,3 +46,5 @@ tensorsolve = _C.linalg_tensorsolve
 vander = _C.linalg_vander
 vecdot = _C.linalg_vecdot
 vector_norm = _C.linalg_vector_norm
+
+_lazy.export_all(__name__)

@@ -6,10 +6,12 @@ __getattr__ = _absent.names_in(__name__, "use the device cpu, cuda or opencl")
 
 
 def is_available() -> bool:
+    """Always False."""
     return False
 
 
 def device_count() -> int:
+    """Always 0."""
     return 0
 
 

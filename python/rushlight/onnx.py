@@ -6,4 +6,5 @@ __getattr__ = _absent.names_in(__name__, "save the state_dict, and export it fro
 
 
 def is_in_onnx_export() -> bool:
+    """Always False."""
     return False

@@ -1,5 +1,6 @@
 """OpenCL devices, GPUs first, with the functions that `cuda` has."""
 
+from rushlight import _lazy
 from rushlight._devices import DeviceFamily
 
 _family = DeviceFamily("opencl")
@@ -32,3 +33,5 @@ set_per_process_memory_fraction = _family.set_per_process_memory_fraction
 set_rng_state = _family.set_rng_state
 set_rng_state_all = _family.set_rng_state_all
 synchronize = _family.synchronize
+
+_lazy.export_all(__name__)

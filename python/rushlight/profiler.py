@@ -18,6 +18,8 @@ _running: list[profile] = []
 
 
 class ProfilerActivity(enum.Enum):
+    """What PyTorch's profiler can watch. The choice has no effect here."""
+
     CPU = 0
     XPU = 1
     CUDA = 2
@@ -33,6 +35,8 @@ class Total:
 
 
 class Totals(list[Total]):
+    """A `Total` for each label, as `key_averages` gives them."""
+
     def table(self, sort_by: str | None = None, row_limit: int = 100) -> str:
         """Any `sort_by` but "count" means the total time, which is all that is measured."""
         field = "count" if sort_by == "count" else "cpu_time_total"
@@ -55,6 +59,7 @@ class profile:
         self.step_num = 0
 
     def start(self) -> None:
+        """Begins collecting, as entering a `with` block does."""
         warnings.warn(
             "torch.profiler times only record_function blocks here, and its options have no"
             " effect; python -m rushlight --profile times each op",
@@ -63,6 +68,7 @@ class profile:
         _running.append(self)
 
     def stop(self) -> None:
+        """Ends collecting, and calls `on_trace_ready`."""
         _running.remove(self)
         if self._on_trace_ready is not None:
             self._on_trace_ready(self)
@@ -75,12 +81,15 @@ class profile:
         self.stop()
 
     def step(self) -> None:
+        """Adds one to `step_num`."""
         self.step_num += 1
 
     def key_averages(self) -> Totals:
+        """The calls and the time of each label so far."""
         return Totals(self._totals.values())
 
     def export_chrome_trace(self, path: str) -> None:
+        """Raises NotImplementedError, since only totals are kept."""
         raise NotImplementedError("profile: no trace is kept; print key_averages().table()")
 
 

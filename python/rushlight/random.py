@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
+from rushlight import _lazy
 from rushlight._C import Generator as Generator
 from rushlight._C import default_generator as default_generator
 from rushlight._C import get_rng_state as get_rng_state
@@ -38,3 +39,6 @@ def fork_rng(
         set_rng_state(cpu_state)
         for state, device in device_states:
             family.set_rng_state(state, device)
+
+
+_lazy.export_all(__name__)

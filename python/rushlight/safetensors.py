@@ -25,6 +25,7 @@ def load_file(
 
 
 def load_metadata(filename: str | os.PathLike[str]) -> dict[str, str]:
+    """The strings that were saved beside the tensors."""
     return _read(filename)[1]
 
 

@@ -1,6 +1,6 @@
 """Special functions, under SciPy's names."""
 
-from rushlight import _C
+from rushlight import _C, _lazy
 
 chebyshev_polynomial_t = _C.special_chebyshev_polynomial_t
 chebyshev_polynomial_u = _C.special_chebyshev_polynomial_u
@@ -49,3 +49,5 @@ spherical_bessel_j0 = _C.special_spherical_bessel_j0
 xlog1py = _C.special_xlog1py
 xlogy = _C.xlogy
 zeta = _C.special_zeta
+
+_lazy.export_all(__name__)

@@ -43,6 +43,7 @@ class _Storage:
 
     @property
     def device(self) -> _types.device:
+        """Where the memory lives."""
         return self._values.device
 
     def data_ptr(self) -> int:
@@ -50,15 +51,19 @@ class _Storage:
         return self._values.data_ptr()
 
     def element_size(self) -> int:
+        """The bytes in one value."""
         return self._values.element_size()
 
     def nbytes(self) -> int:
+        """The bytes in all the values."""
         return len(self) * self.element_size()
 
     def size(self) -> int:
+        """The number of values."""
         return len(self)
 
     def tolist(self) -> list[Any]:
+        """The values as Python numbers."""
         return list(self._values.tolist())
 
     def __len__(self) -> int:
@@ -129,9 +134,11 @@ class UntypedStorage(_Storage):
         return self._over(self._values.to(device))
 
     def cpu(self) -> UntypedStorage:
+        """The same bytes on the CPU."""
         return self.to(device="cpu")
 
     def cuda(self, device: _types.device | str | int | None = None) -> UntypedStorage:
+        """The same bytes on a CUDA device."""
         return self._over(self._values.cuda(device))
 
     def __repr__(self) -> str:
@@ -149,9 +156,11 @@ class TypedStorage(_Storage):
 
     @property
     def dtype(self) -> _types.dtype:
+        """The type as which the bytes are read."""
         return self._dtype
 
     def untyped(self) -> UntypedStorage:
+        """The same memory as bytes."""
         return self._untyped
 
     def __repr__(self) -> str:

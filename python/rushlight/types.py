@@ -11,4 +11,5 @@ __all__ = ["Device", "Number", "Tensor"]
 Device: TypeAlias = _types.device | str | int | None
 Number: TypeAlias = int | float | bool
 _size: TypeAlias = Size | list[int] | tuple[int, ...]
-_device, _dtype = _types.device, _types.dtype
+_device: TypeAlias = _types.device
+_dtype: TypeAlias = _types.dtype

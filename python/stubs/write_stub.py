@@ -40,6 +40,18 @@ RESULT_TYPES = (
     "Size",
     "Any",
 )
+# The table knows only that these give a Python object.
+OBJECT_RESULTS = {
+    "get_default_device": "_types.device",
+    "instruction_set": "str",
+    "manual_seed": "Generator",
+    "numpy": "NDArray[Any]",
+    "register_hook": "RemovableHandle",
+    "register_post_accumulate_grad_hook": "RemovableHandle",
+    "supported_instruction_sets": "Sequence[str]",
+}
+# The type of these methods' results depends on their argument, so the template declares them.
+IN_TEMPLATE = ("size", "stride")
 PROPERTIES = {
     "shape": "Size",
     "dtype": "_types.dtype",
@@ -68,7 +80,6 @@ ASSIGNING_OPERATORS = (
     "truediv",
     "floordiv",
     "mod",
-    "pow",
     "and",
     "or",
     "xor",
@@ -94,7 +105,7 @@ class Parameter(NamedTuple):
         annotation = ARGUMENT_TYPES[self.kind]
         if annotation == "_Ints" and not self.variadic:
             annotation += " | builtins.int"
-        annotation += " | None" if self.optional else ""
+        annotation += " | None" if self.optional or annotation == "_types.memory_format" else ""
         return f"{self.name}: {annotation}" + (" = ..." if self.default else "")
 
 
@@ -111,10 +122,10 @@ def record_classes(ops: Any) -> str:
     )
 
 
-def declarations(is_method: bool, overload: Any) -> list[str]:
+def declarations(name: str, is_method: bool, overload: Any) -> list[str]:
     """One overload's parameter lists and result: two of them, if it takes sizes either way."""
     described, kind, takes_out, fields, _ = overload
-    result = record_name(fields) if fields else RESULT_TYPES[kind]
+    result = record_name(fields) if fields else OBJECT_RESULTS.get(name, RESULT_TYPES[kind])
     parameters = [Parameter(*fields) for fields in described][is_method:]
     found = []
     for spread in (False, True) if any(p.variadic for p in parameters) else (False,):
@@ -130,7 +141,7 @@ def declarations(is_method: bool, overload: Any) -> list[str]:
 
 
 def definitions(name: str, is_method: bool, overloads: Any) -> str:
-    forms = [form for overload in overloads for form in declarations(is_method, overload)]
+    forms = [form for overload in overloads for form in declarations(name, is_method, overload)]
     doc = " ".join(overload[-1] for overload in overloads).strip()
     body = f'\n    """{doc}"""' if doc else " ..."
     prefix = "@overload\n" if len(forms) > 1 else ""
@@ -155,7 +166,8 @@ def main(extension: str, stub: str) -> None:
         raise SystemExit(f"{extension} is not an extension module")
     module = importlib.util.module_from_spec(spec)
     ops = module._describe_ops()
-    methods = built_in_members() + [definitions(*op) for op in ops if op[1]]
+    methods = built_in_members()
+    methods += [definitions(*op) for op in ops if op[1] and op[0] not in IN_TEMPLATE]
     template = Template(Path(__file__).with_name("_C.pyi.in").read_text(encoding="utf-8"))
     text = template.substitute(
         names=module.__all__,

@@ -116,30 +116,39 @@ class GradScaler:
         self._progress.clear()
 
     def is_enabled(self) -> bool:
+        """Whether losses are scaled at all."""
         return self._enabled
 
     def get_scale(self) -> float:
+        """What the loss is now multiplied by: 1 if scaling is off."""
         return self._scale if self._enabled else 1.0
 
     def get_growth_factor(self) -> float:
+        """What the scale is multiplied by after a run of finite gradients."""
         return self._growth_factor
 
     def get_backoff_factor(self) -> float:
+        """What the scale is multiplied by after a gradient that is not finite."""
         return self._backoff_factor
 
     def get_growth_interval(self) -> int:
+        """How many finite steps in a row make the scale grow."""
         return self._growth_interval
 
     def set_growth_factor(self, new_factor: float) -> None:
+        """Sets what the scale is multiplied by after a run of finite gradients."""
         self._growth_factor = new_factor
 
     def set_backoff_factor(self, new_factor: float) -> None:
+        """Sets what the scale is multiplied by after a gradient that is not finite."""
         self._backoff_factor = new_factor
 
     def set_growth_interval(self, new_interval: int) -> None:
+        """Sets how many finite steps in a row make the scale grow."""
         self._growth_interval = new_interval
 
     def state_dict(self) -> dict[str, Any]:
+        """The scale and the settings, for a checkpoint. It is empty if scaling is off."""
         if not self._enabled:
             return {}
         return {
@@ -151,6 +160,7 @@ class GradScaler:
         }
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        """Continues from what `state_dict` gave."""
         if not self._enabled:
             return
         if not state_dict:

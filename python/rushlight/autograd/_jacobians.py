@@ -24,6 +24,7 @@ def pull_back(
 
 
 def or_zeros(grads: Sequence[Tensor | None], inputs: Sequence[Tensor]) -> tuple[Tensor, ...]:
+    """The gradients, with zeros in place of each that is None."""
     return tuple(_C.zeros_like(x) if g is None else g for g, x in zip(grads, inputs, strict=True))
 
 

@@ -12,6 +12,7 @@ __all__ = ["emit_nvtx", "profile", "record_function"]
 
 
 def profile(enabled: bool = True, **options: Any) -> AbstractContextManager[Any]:
+    """`profiler.profile`, or if it is not enabled a block that does nothing."""
     return profiler.profile(**options) if enabled else nullcontext()
 
 

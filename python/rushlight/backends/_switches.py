@@ -19,6 +19,7 @@ def use_deterministic_algorithms(mode: bool, *, warn_only: bool = False) -> None
 
 
 def are_deterministic_algorithms_enabled() -> bool:
+    """The mode that `use_deterministic_algorithms` was last given."""
     return bool(_state.is_deterministic)
 
 
@@ -30,10 +31,12 @@ def set_float32_matmul_precision(precision: str) -> None:
 
 
 def get_float32_matmul_precision() -> str:
+    """What `set_float32_matmul_precision` was last given."""
     return str(_state.precision)
 
 
 def is_deterministic_algorithms_warn_only_enabled() -> bool:
+    """The `warn_only` that `use_deterministic_algorithms` was last given."""
     return bool(_state.warn_only)
 
 
@@ -50,6 +53,7 @@ def set_num_interop_threads(num: int) -> None:
 
 
 def get_num_interop_threads() -> int:
+    """What `set_num_interop_threads` was last given."""
     return int(_state.interop_threads)
 
 
@@ -69,6 +73,11 @@ def accessors(initial: bool) -> tuple[Callable[[bool], None], Callable[[], bool]
     values = [initial]
 
     def set_value(enabled: bool) -> None:
+        """Sets the switch, which is only remembered."""
         values[0] = enabled
 
-    return set_value, lambda: values[0]
+    def get_value() -> bool:
+        """What the switch was last set to."""
+        return values[0]
+
+    return set_value, get_value

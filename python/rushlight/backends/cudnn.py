@@ -16,10 +16,12 @@ rnn = SimpleNamespace(fp32_precision="tf32")
 
 
 def is_available() -> bool:
+    """Always False."""
     return False
 
 
 def version() -> int | None:
+    """Always None."""
     return None
 
 

@@ -2,4 +2,5 @@
 
 
 def is_available() -> bool:
+    """Always False."""
     return False

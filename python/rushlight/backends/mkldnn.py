@@ -11,6 +11,7 @@ fp32_precision = "none"
 
 
 def is_available() -> bool:
+    """Always False."""
     return False
 
 

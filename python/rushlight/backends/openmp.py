@@ -2,4 +2,5 @@
 
 
 def is_available() -> bool:
+    """Always False: Rushlight has a thread pool of its own."""
     return False

@@ -6,14 +6,17 @@ __getattr__ = _lazy.submodule_finder(__name__)
 
 
 def is_available() -> bool:
+    """Always True."""
     return True
 
 
 def device_count() -> int:
+    """Always 1, however many cores there are."""
     return 1
 
 
 def current_device() -> str:
+    """Always "cpu"."""
     return "cpu"
 
 

@@ -6,6 +6,8 @@ from rushlight import _dtypes, _types, amp
 
 
 class autocast(amp.autocast):
+    """`amp.autocast` for the CPU."""
+
     def __init__(
         self,
         enabled: bool = True,

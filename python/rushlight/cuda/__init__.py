@@ -62,3 +62,6 @@ ShortTensor = typed_constructor(_dtypes.int16, "cuda")
 
 def ipc_collect() -> None:
     """Frees nothing: a device's memory is never shared between processes."""
+
+
+_lazy.export_all(__name__)

@@ -12,6 +12,8 @@ custom_bwd = partial(amp.custom_bwd, device_type="cuda")
 
 
 class autocast(amp.autocast):
+    """`amp.autocast` for CUDA devices."""
+
     def __init__(
         self,
         enabled: bool = True,
@@ -22,6 +24,8 @@ class autocast(amp.autocast):
 
 
 class GradScaler(amp.GradScaler):
+    """`amp.GradScaler` for CUDA devices."""
+
     def __init__(
         self,
         init_scale: float = 2.0**16,

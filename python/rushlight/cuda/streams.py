@@ -18,6 +18,7 @@ class Event:
         self._seconds: float | None = None
 
     def record(self, stream: Stream | None = None) -> None:
+        """Waits for the stream's device, or the current one, and notes the time."""
         _family.synchronize(None if stream is None else stream.device)
         self._seconds = time.perf_counter()
 
@@ -30,10 +31,14 @@ class Event:
         return 1000 * (end_event._seconds - self._seconds)
 
     def query(self) -> bool:
+        """Always True: the work before an event is done by the time that it is recorded."""
         return True
 
-    def synchronize(self) -> None: ...
-    def wait(self, stream: Stream | None = None) -> None: ...
+    def synchronize(self) -> None:
+        """Returns at once, since `record` has waited already."""
+
+    def wait(self, stream: Stream | None = None) -> None:
+        """Has no effect: later work always follows earlier work."""
 
 
 class Stream:
@@ -43,18 +48,24 @@ class Stream:
         self.device = _family._resolve(_family.current_device() if device is None else device)
 
     def synchronize(self) -> None:
+        """Waits until the device has run everything that it was given."""
         _family.synchronize(self.device)
 
     def record_event(self, event: Event | None = None) -> Event:
+        """Records the event, or a new one, and returns it."""
         event = event or Event()
         event.record(self)
         return event
 
-    def wait_event(self, event: Event) -> None: ...
-    def wait_stream(self, stream: Stream) -> None: ...
+    def wait_event(self, event: Event) -> None:
+        """Has no effect: later work always follows earlier work."""
+
+    def wait_stream(self, stream: Stream) -> None:
+        """Has no effect: a device's streams are all one queue."""
 
 
 def current_stream(device: DeviceLike = None) -> Stream:
+    """The device's one queue."""
     return Stream(device)
 
 

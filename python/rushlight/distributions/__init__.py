@@ -2,6 +2,7 @@
 
 import sys as _sys
 
+from rushlight import _lazy
 from rushlight.distributions import constraints as constraints
 from rushlight.distributions import kl as kl
 from rushlight.distributions import transforms as transforms
@@ -51,8 +52,11 @@ def _add_submodules() -> None:
             home = words.replace("student_t", "studentT").removesuffix("_straight_through")
             home = home.replace("relaxed_one_hot", "relaxed")
             path = f"{__name__}.{home}"
-            module = globals()[home] = _sys.modules.setdefault(path, type(_sys)(path))
+            fresh = type(_sys)(path, f"PyTorch's path to {name}.")
+            module = globals()[home] = _sys.modules.setdefault(path, fresh)
             setattr(module, name, value)
 
 
 _add_submodules()
+
+_lazy.export_all(__name__)

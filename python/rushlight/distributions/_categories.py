@@ -44,18 +44,22 @@ class Categorical(Distribution):
 
     @lazy_property
     def probs(self) -> Tensor:
+        """The probability of each category, along the last dimension."""
         return logits_to_probs(self.logits)
 
     @lazy_property
     def logits(self) -> Tensor:
+        """The logarithm of each category's probability."""
         return probs_to_logits(self.probs)
 
     @constraints.dependent_property
     def support(self) -> constraints.Constraint:
+        """The integers from 0 to the last category."""
         return constraints.integer_interval(0, self._num_events - 1)
 
     @property
     def param_shape(self) -> _C.Size:
+        """The shape of `probs` and of `logits`."""
         return self._param.shape
 
     @property
@@ -108,14 +112,17 @@ class _Tally(Distribution):
 
     @property
     def probs(self) -> Tensor:
+        """The probability of each category, along the last dimension."""
         return self._categorical.probs
 
     @property
     def logits(self) -> Tensor:
+        """The logarithm of each category's probability."""
         return self._categorical.logits
 
     @property
     def param_shape(self) -> _C.Size:
+        """The shape of `probs` and of `logits`."""
         return self._categorical.param_shape
 
     def _validate_parameters(self) -> None:
@@ -191,6 +198,7 @@ class Multinomial(_Tally):
 
     @constraints.dependent_property
     def support(self) -> constraints.Constraint:
+        """Vectors of counts that add up to at most `total_count`."""
         return constraints.multinomial(self.total_count)
 
     @property

@@ -43,6 +43,7 @@ class Independent(Distribution):
 
     @constraints.dependent_property
     def support(self) -> constraints.Constraint:
+        """That of the base distribution, for each element of an event."""
         return constraints._with_event_dim(self.base_dist.support, len(self._event_shape))
 
     @property
@@ -121,6 +122,7 @@ class MixtureSameFamily(Distribution):
 
     @constraints.dependent_property
     def support(self) -> constraints.Constraint:
+        """The values that the components can take."""
         return _MixtureSupport(self.component_distribution.support)
 
     @property

@@ -37,14 +37,17 @@ class _Trials(Distribution):
 
     @lazy_property
     def probs(self) -> Tensor:
+        """The probability of success in one trial."""
         return logits_to_probs(self.logits, is_binary=True)
 
     @lazy_property
     def logits(self) -> Tensor:
+        """The log-odds of success in one trial."""
         return probs_to_logits(self.probs, is_binary=True)
 
     @property
     def param_shape(self) -> _C.Size:
+        """The shape of `probs` and of `logits`."""
         return self._batch_shape
 
     def _chances(self, sample_shape: _Shape) -> Tensor:
@@ -149,6 +152,7 @@ class Binomial(_Trials):
 
     @constraints.dependent_property
     def support(self) -> constraints.Constraint:
+        """The integers from 0 to `total_count`."""
         return constraints.integer_interval(0, self.total_count)
 
     @property

@@ -109,6 +109,7 @@ class Chi2(Gamma):
 
     @property
     def df(self) -> Tensor:
+        """The degrees of freedom."""
         return self.concentration * 2
 
 
@@ -238,10 +239,12 @@ class Beta(Distribution):
 
     @property
     def concentration1(self) -> Tensor:
+        """The parameter often called alpha, which draws values toward 1."""
         return self._dirichlet.concentration[..., 0]
 
     @property
     def concentration0(self) -> Tensor:
+        """The parameter often called beta, which draws values toward 0."""
         return self._dirichlet.concentration[..., 1]
 
     @property

@@ -145,10 +145,12 @@ class Uniform(Distribution):
 
     @property
     def arg_constraints(self) -> dict[str, constraints.Constraint]:
+        """What the parameters must satisfy: `low` is below `high`."""
         return {"low": constraints.less_than(self.high), "high": constraints.greater_than(self.low)}
 
     @constraints.dependent_property
     def support(self) -> constraints.Constraint:
+        """The interval from `low` to `high`."""
         return constraints.interval(self.low, self.high)
 
     @property

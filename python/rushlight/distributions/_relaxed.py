@@ -73,14 +73,17 @@ class _Relaxed(TransformedDistribution):
 
     @property
     def temperature(self) -> Tensor:
+        """The lower it is, the nearer draws come to discrete ones."""
         return self.base_dist.temperature
 
     @property
     def probs(self) -> Tensor:
+        """The probabilities of the discrete distribution that is relaxed."""
         return self.base_dist.probs
 
     @property
     def logits(self) -> Tensor:
+        """The logits of the discrete distribution that is relaxed."""
         return self.base_dist.logits
 
 

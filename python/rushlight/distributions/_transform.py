@@ -37,6 +37,7 @@ class Transform:
 
     @property
     def inv(self) -> Transform:
+        """The transform that undoes this one."""
         return _InverseTransform(self)
 
     @property
@@ -46,6 +47,7 @@ class Transform:
 
     @property
     def event_dim(self) -> int:
+        """How many of the last dimensions are transformed together."""
         taken: int = self.domain.event_dim
         if taken != self.codomain.event_dim:
             raise ValueError("the domain and the codomain differ in event_dim; ask one of them")

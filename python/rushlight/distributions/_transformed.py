@@ -67,6 +67,7 @@ class TransformedDistribution(Distribution):
 
     @constraints.dependent_property
     def support(self) -> Any:
+        """The values that the last transform can give."""
         last = self.transforms[-1].codomain if self.transforms else self.base_dist.support
         return constraints._with_event_dim(last, len(self._event_shape))
 
@@ -120,10 +121,12 @@ class LogNormal(TransformedDistribution):
 
     @property
     def loc(self) -> Tensor:
+        """The mean of a draw's logarithm."""
         return self.base_dist.loc
 
     @property
     def scale(self) -> Tensor:
+        """The standard deviation of a draw's logarithm."""
         return self.base_dist.scale
 
     @property
@@ -156,6 +159,7 @@ class _Folded(TransformedDistribution):
 
     @property
     def scale(self) -> Tensor:
+        """The scale of the distribution before it is folded at zero."""
         return self.base_dist.scale
 
     @property

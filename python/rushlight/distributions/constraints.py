@@ -94,6 +94,8 @@ class _Boolean(Constraint):
 
 
 class _GreaterThan(Constraint):
+    """The numbers above `lower_bound`."""
+
     def __init__(self, lower_bound: _Bound) -> None:
         self.lower_bound = lower_bound
 
@@ -102,11 +104,15 @@ class _GreaterThan(Constraint):
 
 
 class _GreaterThanEq(_GreaterThan):
+    """The numbers from `lower_bound` upward."""
+
     def check(self, value: Tensor) -> Tensor:
         return value >= self.lower_bound
 
 
 class _LessThan(Constraint):
+    """The numbers below `upper_bound`."""
+
     def __init__(self, upper_bound: _Bound) -> None:
         self.upper_bound = upper_bound
 
@@ -115,6 +121,8 @@ class _LessThan(Constraint):
 
 
 class _Interval(Constraint):
+    """The numbers from `lower_bound` to `upper_bound`, with both."""
+
     def __init__(self, lower_bound: _Bound, upper_bound: _Bound) -> None:
         self.lower_bound, self.upper_bound = lower_bound, upper_bound
 
@@ -123,6 +131,8 @@ class _Interval(Constraint):
 
 
 class _HalfOpenInterval(_Interval):
+    """The numbers from `lower_bound` up to, but without, `upper_bound`."""
+
     def check(self, value: Tensor) -> Tensor:
         return (value >= self.lower_bound) & (value < self.upper_bound)
 
@@ -139,6 +149,8 @@ class _IntegerGreaterThan(_GreaterThan):
 
 
 class _IntegerInterval(_Interval):
+    """The integers from `lower_bound` to `upper_bound`, with both."""
+
     is_discrete = True
 
     def check(self, value: Tensor) -> Tensor:
@@ -160,6 +172,8 @@ class _OneHot(Constraint):
 
 
 class _Multinomial(Constraint):
+    """Vectors of counts that add up to at most `upper_bound`."""
+
     is_discrete, event_dim = True, 1
 
     def __init__(self, upper_bound: int) -> None:

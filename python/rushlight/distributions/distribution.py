@@ -54,26 +54,32 @@ class Distribution:
 
     @property
     def batch_shape(self) -> Size:
+        """The shape over which the parameters vary."""
         return self._batch_shape
 
     @property
     def event_shape(self) -> Size:
+        """The shape of one draw from one member of the batch."""
         return self._event_shape
 
     @property
     def mean(self) -> Tensor:
+        """The expected value of a draw."""
         raise self._lacks("mean")
 
     @property
     def mode(self) -> Tensor:
+        """The most likely value."""
         raise self._lacks("mode")
 
     @property
     def variance(self) -> Tensor:
+        """The expected squared distance from the mean, for each element of a draw."""
         raise self._lacks("variance")
 
     @property
     def stddev(self) -> Tensor:
+        """The square root of the variance."""
         return self.variance.sqrt()
 
     def sample(self, sample_shape: _Shape = ()) -> Tensor:

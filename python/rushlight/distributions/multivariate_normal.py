@@ -84,15 +84,18 @@ class MultivariateNormal(Distribution):
 
     @lazy_property
     def scale_tril(self) -> Tensor:
+        """The lower Cholesky factor of the covariance matrix."""
         return self._over_batch(self._unbroadcasted_scale_tril)
 
     @lazy_property
     def covariance_matrix(self) -> Tensor:
+        """The covariance of each pair of a draw's elements."""
         factor = self._unbroadcasted_scale_tril
         return self._over_batch(factor @ factor.mT)
 
     @lazy_property
     def precision_matrix(self) -> Tensor:
+        """The inverse of the covariance matrix."""
         return self._over_batch(_C.cholesky_inverse(self._unbroadcasted_scale_tril))
 
     @property

@@ -8,6 +8,8 @@ __all__ = ["SDPBackend", "sdpa_kernel"]
 
 
 class SDPBackend(enum.Enum):
+    """The kernels among which PyTorch chooses."""
+
     ERROR = -1
     MATH = 0
     FLASH_ATTENTION = 1
@@ -20,6 +22,7 @@ class SDPBackend(enum.Enum):
 def sdpa_kernel(
     backends: SDPBackend | list[SDPBackend], set_priority: bool = False
 ) -> Iterator[None]:
+    """A `with` block that checks its argument, and changes nothing."""
     if not isinstance(backends, (SDPBackend, list)):
         raise AssertionError(f"sdpa_kernel: needs an SDPBackend or a list, not {backends!r}")
     yield

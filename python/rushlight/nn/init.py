@@ -40,21 +40,25 @@ def _calculate_correct_fan(tensor: Tensor, mode: str) -> int:
 
 
 def constant_(tensor: Tensor, val: float) -> Tensor:
+    """Fills the tensor with `val`, and returns it."""
     with no_grad():
         return tensor.fill_(val)
 
 
 def zeros_(tensor: Tensor) -> Tensor:
+    """Fills the tensor with zeros, and returns it."""
     return constant_(tensor, 0)
 
 
 def ones_(tensor: Tensor) -> Tensor:
+    """Fills the tensor with ones, and returns it."""
     return constant_(tensor, 1)
 
 
 def uniform_(
     tensor: Tensor, a: float = 0.0, b: float = 1.0, generator: Generator | None = None
 ) -> Tensor:
+    """Fills the tensor with uniform draws between `a` and `b`, and returns it."""
     with no_grad():
         return tensor.uniform_(a, b, generator=generator)
 
@@ -62,6 +66,7 @@ def uniform_(
 def normal_(
     tensor: Tensor, mean: float = 0.0, std: float = 1.0, generator: Generator | None = None
 ) -> Tensor:
+    """Fills the tensor with normal draws, and returns it."""
     with no_grad():
         return tensor.normal_(mean, std, generator=generator)
 

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import rushlight
 from rushlight._tensor import Tensor
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
 
 __all__ = ["Buffer", "Parameter", "UninitializedBuffer", "UninitializedParameter", "is_lazy"]
 
@@ -24,8 +27,9 @@ class Parameter(Tensor):
 
     _results_keep_class = False
 
-    def __new__(cls, data: Tensor | None = None, requires_grad: bool = True) -> Any:
-        return Tensor._make_subclass(cls, _data_or_empty("Parameter", data), requires_grad)
+    def __new__(cls, data: Tensor | None = None, requires_grad: bool = True) -> Self:
+        leaf: Self = Tensor._make_subclass(cls, _data_or_empty("Parameter", data), requires_grad)
+        return leaf
 
     def __repr__(self) -> str:
         return f"Parameter containing:\n{Tensor._make_subclass(Tensor, self, self.requires_grad)!r}"
@@ -61,7 +65,11 @@ class _Refusal:
 
 
 def _on_data(method: str) -> Any:
-    return lambda self, *args, **keywords: getattr(self.data, method)(*args, **keywords)
+    def call(self: Tensor, *args: Any, **keywords: Any) -> Any:
+        """What Tensor's method of this name gives for an empty tensor of this dtype and device."""
+        return getattr(self.data, method)(*args, **keywords)
+
+    return call
 
 
 class _Uninitialized(Tensor):

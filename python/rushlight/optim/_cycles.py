@@ -21,11 +21,13 @@ def saved_attributes(function: object) -> dict[str, Any] | None:
 
 
 def restore_attributes(function: object, saved: dict[str, Any] | None) -> None:
+    """Gives a callable object the attributes that a `state_dict` saved for it."""
     if saved:
         vars(function).update(saved)
 
 
 def half_cosine(start: Any, end: Any, progress: float) -> Any:
+    """Goes from `start` to `end` along half a cosine, as `progress` goes from 0 to 1."""
     return end + (start - end) * (1 + math.cos(math.pi * progress)) / 2
 
 

@@ -12,6 +12,7 @@ Closure = Callable[[], Any]
 
 
 def evaluate(closure: Closure | None) -> Any:
+    """The loss that a step's closure gives, with gradients recorded; None without one."""
     if closure is None:
         return None
     with enable_grad():
@@ -19,6 +20,7 @@ def evaluate(closure: Closure | None) -> Any:
 
 
 def require(holds: Any, option: str, value: object, expected: str) -> None:
+    """Raises the error for an invalid option, unless the condition holds."""
     if not holds:
         raise ValueError(f"Invalid {option}: {value}; it must be {expected}")
 

@@ -79,10 +79,12 @@ def add_safe_globals(safe_globals: Iterable[Any]) -> None:
 
 
 def get_safe_globals() -> list[Any]:
+    """The classes and functions that `add_safe_globals` has allowed `load` to use."""
     return list(_safe_globals)
 
 
 def clear_safe_globals() -> None:
+    """Forgets everything that `add_safe_globals` allowed."""
     _safe_globals.clear()
 
 

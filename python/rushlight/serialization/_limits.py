@@ -58,7 +58,7 @@ class Unpickler(pickle._Unpickler):
             values += [item for c in containers if isinstance(c, dict) for item in dict.values(c)]
         raise ValueError(f"a key or an argument is nested over {MOST_NESTING} deep")
 
-    def _check_callable(self, function: object) -> None:
+    def _check_callable(self, function: Any) -> None:
         if not callable(function):  # Python's own complaint might print it
             raise TypeError(f"it calls a {type(function).__name__} as if it were a function")
 

@@ -12,6 +12,8 @@ __all__ = ["DLDeviceType", "from_dlpack", "to_dlpack"]
 
 
 class DLDeviceType(enum.IntEnum):
+    """DLPack's numbers for the types of device, as `__dlpack_device__` gives them."""
+
     kDLCPU = 1
     kDLCUDA = 2
     kDLOpenCL = 4

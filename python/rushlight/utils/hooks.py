@@ -20,6 +20,7 @@ class RemovableHandle:
         self._hooks = weakref.ref(hooks_dict)
 
     def remove(self) -> None:
+        """Takes the hook away. A second call changes nothing."""
         if (hooks := self._hooks()) is not None:
             hooks.pop(self.id, None)
 

@@ -12,11 +12,11 @@ from rushlight._tensor import Tensor
 
 try:
     import tensorboardX  # type: ignore[import-not-found, import-untyped, unused-ignore]
-except ModuleNotFoundError as error:
+except ModuleNotFoundError as _error:
     raise ModuleNotFoundError(
         "utils.tensorboard needs tensorboardX; get it with `pip install rushlight[tensorboard]`",
-        name=error.name,
-    ) from error
+        name=_error.name,
+    ) from _error
 
 __all__ = ["SummaryWriter"]
 

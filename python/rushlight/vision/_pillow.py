@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import functools
 import importlib
 import sys
 from typing import Any
 
 
-@functools.cache
 def pillow(module: str = "Image") -> Any:
+    """A module of Pillow, or an error that says how to install it."""
     try:
         return importlib.import_module(f"PIL.{module}")
     except ModuleNotFoundError as error:

@@ -139,6 +139,7 @@ class Attention:
         average_attn_weights: bool = True,
         is_causal: bool = False,
     ) -> tuple[Tensor, Any]:
+        """The attended values, and the attention weights or, without `need_weights`, None."""
         self._check_inputs(query, key, value)
         if is_causal and attn_mask is None:
             raise RuntimeError("Need attn_mask if specifying the is_causal hint")

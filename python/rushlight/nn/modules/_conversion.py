@@ -39,9 +39,7 @@ class Convertible:
     _parameters: dict[str, Any]
     _buffers: dict[str, Any]
 
-    if TYPE_CHECKING:
-
-        def children(self) -> Iterator[Module]: ...
+    children: Callable[[], Iterator[Module]]
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
         for child in self.children() if recurse else ():
@@ -86,12 +84,15 @@ class Convertible:
         return self._apply(lambda x: rushlight.empty_like(x, device=device), recurse)
 
     def cpu(self) -> Self:
+        """Moves the parameters and buffers to the CPU, in place."""
         return self._apply(lambda x: x.cpu())
 
     def cuda(self, device: Any = None) -> Self:
+        """Moves the parameters and buffers to a CUDA device, in place."""
         return self._apply(lambda x: x.cuda(device))
 
     def share_memory(self) -> Self:
+        """Moves the parameters and buffers to memory that other processes share."""
         return self._apply(lambda x: x.share_memory_())
 
     def type(self, dst_type: Any) -> Self:
@@ -102,13 +103,17 @@ class Convertible:
         return self._apply(lambda x: x.to(dtype) if x.is_floating_point() else x)
 
     def half(self) -> Self:
+        """Converts the floating-point parameters and buffers to float16, in place."""
         return self._cast(rushlight.float16)
 
     def bfloat16(self) -> Self:
+        """Converts the floating-point parameters and buffers to bfloat16, in place."""
         return self._cast(rushlight.bfloat16)
 
     def float(self) -> Self:
+        """Converts the floating-point parameters and buffers to float32, in place."""
         return self._cast(rushlight.float32)
 
     def double(self) -> Self:
+        """Converts the floating-point parameters and buffers to float64, in place."""
         return self._cast(rushlight.float64)

@@ -16,14 +16,17 @@ Sizes = int | Sequence[int]
 
 
 def per_dimension(sizes: Sizes, rank: int) -> tuple[int, ...]:
+    """A size for each of `rank` dimensions, from one for all or one for each."""
     return tuple(sizes) if isinstance(sizes, Iterable) else (sizes,) * rank
 
 
 def new_parameter(shape: Sizes, device: Any, dtype: Any) -> Any:
+    """A parameter whose values are not set yet."""
     return Parameter(rushlight.empty(shape, device=device, dtype=dtype))
 
 
 def reset_uniform(tensors: Iterable[Tensor | None], fan_in: int) -> None:
+    """Fills the tensors with uniform values within 1 / sqrt(fan_in) of zero."""
     bound = 1 / math.sqrt(fan_in) if fan_in else 0
     for tensor in tensors:
         if tensor is not None:
@@ -64,6 +67,7 @@ class ScaleAndShift(Layer):
             self.register_parameter(name, new_parameter(shape, device, dtype) if wanted else None)
 
     def reset_parameters(self) -> None:
+        """Sets the weight to one and the bias to zero, and forgets any running statistics."""
         for tensor, value in ((self.weight, 1), (self.bias, 0)):
             if tensor is not None:
                 init.constant_(tensor, value)

@@ -24,6 +24,7 @@ class Registry(dict[str, Any]):
         self.owner = weakref.ref(owner)
 
     def forget(self, names: Iterable[str]) -> None:
+        """Drops the owner's cached attributes of these names."""
         if (owner := self.owner()) is not None:
             forget(owner, self, names)
 

@@ -107,6 +107,7 @@ class Stateful:
         raise RuntimeError(f"{type(self).__name__} does not define get_extra_state")
 
     def set_extra_state(self, state: Any) -> None:
+        """Override it to take back, from `load_state_dict`, what `get_extra_state` gave."""
         raise RuntimeError(f"{type(self).__name__} does not define set_extra_state")
 
     def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:

@@ -331,6 +331,7 @@ class PReLU(Layer):
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
+        """Sets every slope to `init`."""
         init.constant_(self.weight, self.init)
 
     def forward(self, input: Tensor) -> Tensor:

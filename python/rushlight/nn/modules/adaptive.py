@@ -58,6 +58,7 @@ class AdaptiveLogSoftmaxWithLoss(Module):
             )
 
     def reset_parameters(self) -> None:
+        """Draws new weights for the head and for every cluster."""
         for layer in self.modules():
             if isinstance(layer, Linear):
                 layer.reset_parameters()
@@ -91,4 +92,5 @@ class AdaptiveLogSoftmaxWithLoss(Module):
         return rushlight.cat([common, *(p + part(input).log_softmax(1) for p, part in pairs)], 1)
 
     def predict(self, input: Tensor) -> Tensor:
+        """The most likely class for each row."""
         return self.log_prob(input).argmax(1)

@@ -60,10 +60,12 @@ class _ModuleSequence(Module):
         self._renumber(modules)
 
     def append(self, module: Module) -> Self:
+        """Adds a module at the end, and returns the container."""
         self.add_module(str(len(self)), module)
         return self
 
     def extend(self, modules: Iterable[Module]) -> Self:
+        """Adds modules at the end, and returns the container."""
         for module in list(modules):
             self.append(module)
         return self
@@ -72,6 +74,7 @@ class _ModuleSequence(Module):
         return self.extend(modules)
 
     def insert(self, index: int, module: Module) -> Self:
+        """Adds a module before position `index`, and returns the container."""
         self._check_member("module", str(index), module, Module)
         if abs(index) > len(self):
             raise IndexError(f"index {index} is out of range for a container of {len(self)}")
@@ -81,6 +84,7 @@ class _ModuleSequence(Module):
         return self
 
     def pop(self, key: int | slice) -> Any:
+        """Removes what is at a position or in a slice, and returns it."""
         removed = self[key]
         del self[key]
         return removed
@@ -114,6 +118,7 @@ class Sequential(_ModuleSequence):
         return self.extend(list(self * other)[len(self) :])
 
     def forward(self, input: Any) -> Any:
+        """Gives the input to the first module, and each one's output to the next."""
         for module in self:
             input = module(input)
         return input
@@ -172,21 +177,27 @@ class ModuleDict(Module):
         return key in self._modules
 
     def clear(self) -> None:
+        """Removes every module."""
         self._modules.clear()
 
     def pop(self, key: str) -> Any:
+        """Removes the module under `key`, and returns it."""
         return self._modules.pop(key)
 
     def keys(self) -> KeysView[str]:
+        """The keys, in the order in which they were added."""
         return self._modules.keys()
 
     def values(self) -> ValuesView[Any]:
+        """The modules, in the order in which they were added."""
         return self._modules.values()
 
     def items(self) -> ItemsView[str, Any]:
+        """The pairs of key and module, in the order in which they were added."""
         return self._modules.items()
 
     def update(self, modules: Mapping[str, Module] | Iterable[tuple[str, Module]]) -> None:
+        """Adds modules from a mapping or from pairs, replacing any under the same key."""
         for key, module in _pairs(modules):
             self[key] = module
 
@@ -234,11 +245,13 @@ class ParameterList(Module):
         return (self[i] for i in range(self._size))
 
     def append(self, value: Any) -> Self:
+        """Adds a value at the end, and returns the list. A tensor becomes a Parameter."""
         self._size += 1
         self[-1] = value
         return self
 
     def extend(self, values: Iterable[Any]) -> Self:
+        """Appends each of the values, and returns the list."""
         if isinstance(values, Tensor):
             raise TypeError("ParameterList.extend takes an iterable of tensors, not one tensor")
         for value in list(values):
@@ -292,39 +305,49 @@ class ParameterDict(Module):
         return self
 
     def copy(self) -> ParameterDict:
+        """Another ParameterDict of the same parameters."""
         return ParameterDict(self)
 
     def get(self, key: str, default: Any = None) -> Any:
+        """The value under `key`, or `default` if there is none."""
         return self[key] if key in self._keys else default
 
     def setdefault(self, key: str, default: Any = None) -> Any:
+        """The value under `key`, which is first set to `default` if there is none."""
         if key not in self:
             self[key] = default
         return self[key]
 
     def pop(self, key: str) -> Any:
+        """Removes the value under `key`, and returns it."""
         value = self[key]
         del self[key]
         return value
 
     def popitem(self) -> tuple[str, Any]:
+        """Removes the last entry, and returns its key and value."""
         key, _ = dict(self._keys).popitem()
         return key, self.pop(key)
 
     def clear(self) -> None:
+        """Removes every entry."""
         for key in list(self):
             del self[key]
 
     def keys(self) -> KeysView[str]:
+        """The keys, in the order in which they were added."""
         return self._keys.keys()
 
     def values(self) -> Iterator[Any]:
+        """The values, in the order of their keys."""
         return (self[key] for key in self)
 
     def items(self) -> Iterator[tuple[str, Any]]:
+        """The pairs of key and value."""
         return ((key, self[key]) for key in self)
 
     def update(self, parameters: Any) -> None:
+        """Adds entries from a mapping or from pairs, replacing any under the same key."""
         pairs = _pairs(parameters)
         if isinstance(parameters, Mapping) and not isinstance(parameters, OrderedDict):
             pairs = sorted(pairs, key=operator.itemgetter(0))

@@ -91,6 +91,7 @@ class _ConvNd(Module):
         return whole, grouped // self.groups, *self.kernel_size
 
     def reset_parameters(self) -> None:
+        """Draws a new weight and bias, uniformly within 1 / sqrt(fan_in) of zero."""
         reset_affine(self.weight, self.bias)
 
     def extra_repr(self) -> str:

@@ -35,4 +35,5 @@ class LazyModuleMixin(Module):
         raise NotImplementedError(f"{type(self).__name__} must define initialize_parameters")
 
     def has_uninitialized_params(self) -> bool:
+        """Whether a parameter or a buffer is still waiting for its shape."""
         return any(map(is_lazy, [*self._parameters.values(), *self._buffers.values()]))

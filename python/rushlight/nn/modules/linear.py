@@ -52,6 +52,7 @@ class Linear(Layer):
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
+        """Draws a new weight and bias, uniformly within 1 / sqrt(in_features) of zero."""
         reset_affine(self.weight, self.bias)
 
     def forward(self, input: Tensor) -> Tensor:
@@ -111,6 +112,7 @@ class Bilinear(Layer):
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
+        """Draws a new weight and bias, uniformly within 1 / sqrt(in1_features) of zero."""
         reset_uniform([self.weight, self.bias], self.in1_features)
 
     def forward(self, input1: Tensor, input2: Tensor) -> Tensor:

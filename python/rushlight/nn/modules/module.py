@@ -86,6 +86,7 @@ class Module(Hookable, Convertible, Stateful):
         )
 
     def _forward_unimplemented(self, *args: Any, **kwargs: Any) -> Any:
+        """Computes what the class describes. Call the module itself, so that its hooks run too."""
         raise NotImplementedError(
             f'Module [{type(self).__name__}] is missing the required "forward" function'
         )
@@ -267,12 +268,15 @@ class Module(Hookable, Convertible, Stateful):
                 yield from child.named_modules(memo, _join(prefix, name), remove_duplicate)
 
     def modules(self, remove_duplicate: bool = True) -> Iterator[Module]:
+        """This module and all those below it."""
         return (module for _, module in self.named_modules(remove_duplicate=remove_duplicate))
 
     def named_children(self) -> Iterator[tuple[str, Module]]:
+        """Like `children`, with the name of each."""
         return self._members("_modules", "", False, True)
 
     def children(self) -> Iterator[Module]:
+        """The modules directly below this one."""
         return (child for _, child in self.named_children())
 
     def _members(self, kind: str, prefix: str, recurse: bool, once: bool) -> Iterator[Any]:
@@ -286,17 +290,21 @@ class Module(Hookable, Convertible, Stateful):
     def named_parameters(
         self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Parameter]]:
+        """Like `parameters`, with the dotted name of each."""
         return self._members("_parameters", prefix, recurse, remove_duplicate)
 
     def parameters(self, recurse: bool = True) -> Iterator[Parameter]:
+        """The parameters of this module and, with `recurse`, of all those below it. Each once."""
         return (parameter for _, parameter in self.named_parameters(recurse=recurse))
 
     def named_buffers(
         self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Tensor]]:
+        """Like `buffers`, with the dotted name of each."""
         return self._members("_buffers", prefix, recurse, remove_duplicate)
 
     def buffers(self, recurse: bool = True) -> Iterator[Tensor]:
+        """The buffers of this module and, with `recurse`, of all those below it."""
         return (buffer for _, buffer in self.named_buffers(recurse=recurse))
 
     def apply(self, fn: Callable[[Module], object]) -> Self:
@@ -316,9 +324,11 @@ class Module(Hookable, Convertible, Stateful):
         return self
 
     def eval(self) -> Self:
+        """`train(False)`: layers such as dropout and batch norm behave as for inference."""
         return self.train(False)
 
     def requires_grad_(self, requires_grad: bool = True) -> Self:
+        """Sets `requires_grad` on every parameter, and returns the module. False freezes it."""
         for parameter in self.parameters():
             parameter.requires_grad_(requires_grad)
         return self

@@ -96,6 +96,7 @@ class RMSNorm(Layer):
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
+        """Sets the weight to one."""
         if self.weight is not None:
             init.ones_(self.weight)
 

@@ -123,6 +123,7 @@ class RNNBase(Module):
             warnings.warn("dropout acts between layers, so it needs num_layers > 1", stacklevel=4)
 
     def reset_parameters(self) -> None:
+        """Draws new weights and biases, uniformly within 1 / sqrt(hidden_size) of zero."""
         reset_uniform(self.parameters(), self.hidden_size)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -246,6 +247,7 @@ class RNNCellBase(Module):
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
+        """Draws new weights and biases, uniformly within 1 / sqrt(hidden_size) of zero."""
         reset_uniform(self.parameters(), self.hidden_size)
 
     def _step(self, mode: str, input: Tensor, hx: Any) -> Any:

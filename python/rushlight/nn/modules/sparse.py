@@ -47,6 +47,7 @@ class _Table(Module):
             self.weight = Parameter(weight, weight.is_floating_point() or weight.is_complex())
 
     def reset_parameters(self) -> None:
+        """Draws a new table from the standard normal, with zeros in the padding row."""
         init.normal_(self.weight)
         if self.padding_idx is not None:
             self.weight.detach()[self.padding_idx] = 0

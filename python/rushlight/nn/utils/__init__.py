@@ -14,3 +14,5 @@ from rushlight.nn.utils.init import *
 
 if not _TYPE_CHECKING:
     __getattr__ = _lazy.submodule_finder(__name__)
+
+_lazy.export_all(__name__, "parametrizations", "parametrize", "rnn")

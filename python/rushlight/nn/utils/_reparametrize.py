@@ -26,10 +26,12 @@ def slice_lengths(weight: Tensor, dim: int) -> Tensor:
 
 
 def as_matrix(weight: Tensor, dim: int) -> Tensor:
+    """The weight with a row for each position along `dim`."""
     return weight.movedim(dim, 0).reshape(weight.shape[dim], -1)
 
 
 def unit_vector(vector: Tensor, eps: float) -> Tensor:
+    """The vector over its length, or over `eps` if that is more."""
     return vector / rushlight.linalg.vector_norm(vector).clamp(min=eps)
 
 
@@ -43,6 +45,7 @@ class _ComputedWeight:
         raise NotImplementedError
 
     def parts(self, module: Module) -> list[Tensor]:
+        """The module's tensors from which the weight is computed."""
         return [getattr(module, self.name + suffix) for suffix in self.suffixes]
 
     def __call__(self, module: Module, args: Any) -> None:
@@ -50,16 +53,19 @@ class _ComputedWeight:
 
     @classmethod
     def find(cls, module: Module, name: str) -> int | None:
+        """The key of the module's hook of this kind for `name`, if it has one."""
         hooks = module._forward_pre_hooks.items()
         return next((key for key, x in hooks if isinstance(x, cls) and x.name == name), None)
 
     @classmethod
     def weight_of(cls, module: Module, name: str) -> Parameter:
+        """The parameter `name`, which must not have such a hook yet."""
         if cls.find(module, name) is not None:
             raise RuntimeError(f"Cannot register two {cls.__name__} hooks on the parameter {name}")
         return module.get_parameter(name)
 
     def install(self, module: Module, *parts: Tensor) -> None:
+        """Replaces the module's weight with its parts, and adds this hook."""
         delattr(module, self.name)
         for suffix, part in zip(self.suffixes, parts, strict=True):
             if isinstance(part, Parameter):
@@ -70,6 +76,7 @@ class _ComputedWeight:
 
     @classmethod
     def remove(cls, module: Module, name: str) -> None:
+        """Removes the hook and the parts, and leaves the current weight as a parameter."""
         if (key := cls.find(module, name)) is None:
             raise ValueError(f"{cls.__name__} of '{name}' not found in {type(module).__name__}")
         weight = module._forward_pre_hooks.pop(key).compute(module, False)
@@ -79,6 +86,8 @@ class _ComputedWeight:
 
 
 class WeightNorm(_ComputedWeight):
+    """The hook that `weight_norm` adds. It makes a weight from a length and a direction."""
+
     suffixes = ("_g", "_v")
 
     def __init__(self, name: str, dim: int | None) -> None:
@@ -86,11 +95,14 @@ class WeightNorm(_ComputedWeight):
         self.dim = -1 if dim is None else dim
 
     def compute(self, module: Module, update: bool) -> Tensor:
+        """The weight: the direction `v`, scaled to the length `g`."""
         g, v = self.parts(module)
         return v * (g / slice_lengths(v, self.dim))
 
 
 class SpectralNorm(_ComputedWeight):
+    """The hook that `spectral_norm` adds. It divides a weight by its largest singular value."""
+
     suffixes = ("_orig", "_u", "_v")
 
     def __init__(self, name: str, n_power_iterations: int, dim: int, eps: float) -> None:
@@ -102,6 +114,7 @@ class SpectralNorm(_ComputedWeight):
         self.eps = eps
 
     def compute(self, module: Module, update: bool) -> Tensor:
+        """The weight. With `update`, the singular vectors are first refined."""
         weight, u, v = self.parts(module)
         matrix = as_matrix(weight, self.dim)
         with no_grad():

@@ -54,6 +54,7 @@ class BasePruningMethod:
         setattr(module, self._tensor_name, self.apply_mask(module))
 
     def apply_mask(self, module: Module) -> Tensor:
+        """The module's original tensor times its mask."""
         original: Tensor = getattr(module, f"{self._tensor_name}_orig")
         return original * module.get_buffer(f"{self._tensor_name}_mask").to(original.dtype)
 
@@ -130,6 +131,8 @@ def _mask_of(module: Module, name: str) -> Tensor:
 
 
 class Identity(BasePruningMethod):
+    """Prunes nothing, but gives the parameter a mask."""
+
     PRUNING_TYPE = "unstructured"
 
     def compute_mask(self, t: Tensor, default_mask: Tensor) -> Tensor:
@@ -137,6 +140,8 @@ class Identity(BasePruningMethod):
 
 
 class RandomUnstructured(BasePruningMethod):
+    """Prunes random elements. `amount` is a count or a fraction."""
+
     PRUNING_TYPE = "unstructured"
 
     def __init__(self, amount: float) -> None:
@@ -149,6 +154,8 @@ class RandomUnstructured(BasePruningMethod):
 
 
 class L1Unstructured(BasePruningMethod):
+    """Prunes the elements nearest to zero. `amount` is a count or a fraction."""
+
     PRUNING_TYPE = "unstructured"
 
     def __init__(self, amount: float) -> None:
@@ -178,11 +185,15 @@ class _Structured(BasePruningMethod):
 
 
 class RandomStructured(_Structured):
+    """Prunes random slices along `dim`. `amount` is a count or a fraction."""
+
     def _merits(self, rows: Tensor) -> Tensor:
         return rushlight.rand(len(rows))
 
 
 class LnStructured(_Structured):
+    """Prunes the slices along `dim` with the least n-norm. `amount` is a count or a fraction."""
+
     def __init__(self, amount: float, n: float | str, dim: int = -1) -> None:
         super().__init__(amount, dim)
         self.n = n
@@ -192,6 +203,8 @@ class LnStructured(_Structured):
 
 
 class CustomFromMask(BasePruningMethod):
+    """Prunes where the given mask is zero."""
+
     PRUNING_TYPE = "global"
 
     def __init__(self, mask: Tensor) -> None:

@@ -51,9 +51,11 @@ class PackedSequence(_PackedFields):
         return self if data is self.data else type(self)(data, self.batch_sizes, *orders)
 
     def cpu(self) -> PackedSequence:
+        """The same sequences on the CPU."""
         return self.to("cpu")
 
     def cuda(self, device: Any = None) -> PackedSequence:
+        """The same sequences on a CUDA device. `batch_sizes` stays on the CPU."""
         return self.to(self.data.cuda(device))
 
 

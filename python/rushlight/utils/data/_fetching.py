@@ -43,6 +43,8 @@ def _gather_rows(dataset: Any, indices: Any) -> list[Tensor] | None:
 
 @dataclass
 class Fetcher:
+    """Reads a dataset's samples, and collates them."""
+
     dataset: Any
     collate: Callable[[Any], Any]
     is_batched: bool
@@ -50,6 +52,7 @@ class Fetcher:
     stream: Iterator[Any] | None = None
 
     def start_epoch(self) -> None:
+        """Starts an iterable dataset from its beginning."""
         if isinstance(self.dataset, IterableDataset):
             self.stream = iter(self.dataset)
 

@@ -24,9 +24,9 @@ from rushlight.utils.data._channel import Channel, pack
 
 
 class Reply(enum.Enum):
-    BATCH = enum.auto()
-    END = enum.auto()
-    FAILURE = enum.auto()
+    BATCH = 1
+    END = 2
+    FAILURE = 3
 
 
 def _failure(error: Exception, worker_id: int) -> list[bytes]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
 
 from rushlight import _C
 from rushlight.utils.data._collate import default_collate, default_convert
@@ -29,6 +29,12 @@ _Sample = TypeVar("_Sample", covariant=True)
 
 # The batch sampler was built from these, and would not follow a change.
 _FIXED = ("batch_sampler", "batch_size", "dataset", "drop_last", "persistent_workers", "sampler")
+
+
+class _Indexable(Protocol[_Sample]):
+    """A list, an array or a tensor serves as a dataset too."""
+
+    def __getitem__(self, index: Any, /) -> _Sample: ...
 
 
 class _EndlessSampler(Sampler[None]):
@@ -59,7 +65,7 @@ class DataLoader(Generic[_Sample]):
 
     def __init__(
         self,
-        dataset: Dataset[_Sample] | Any,
+        dataset: Dataset[_Sample] | _Indexable[_Sample],
         batch_size: int | None = 1,
         shuffle: bool | None = None,
         sampler: Iterable[Any] | None = None,

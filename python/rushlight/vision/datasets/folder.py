@@ -80,7 +80,7 @@ def make_dataset(
 class DatasetFolder(VisionDataset):
     """The files under `root/CLASS/`, each read by `loader`. Classes are numbered as sorted."""
 
-    make_dataset = staticmethod(make_dataset)
+    make_dataset: Callable[..., list[tuple[str, int]]] = staticmethod(make_dataset)
 
     def __init__(
         self,

@@ -108,9 +108,18 @@ class MNIST(VisionDataset):
         """The target that stands for each class."""
         return {name: target for target, name in enumerate(self.classes)}
 
-    # Older names.
-    train_data = test_data = property(lambda self: self.data)
-    train_labels = test_labels = property(lambda self: self.targets)
+    @property
+    def train_data(self) -> Tensor:
+        """An older name for `data`."""
+        return self.data
+
+    @property
+    def train_labels(self) -> Tensor:
+        """An older name for `targets`."""
+        return self.targets
+
+    test_data = train_data
+    test_labels = train_labels
 
     def _find(self, name: str) -> str | None:
         folders = self.raw_folder, self.root

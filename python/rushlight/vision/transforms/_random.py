@@ -83,19 +83,22 @@ class _Sometimes(_Transform, Module):
 class RandomHorizontalFlip(_Sometimes):
     """Swaps left and right, with probability `p`."""
 
-    _change = staticmethod(F.hflip)
+    def _change(self, img: Any) -> Any:
+        return F.hflip(img)
 
 
 class RandomVerticalFlip(_Sometimes):
     """Swaps top and bottom, with probability `p`."""
 
-    _change = staticmethod(F.vflip)
+    def _change(self, img: Any) -> Any:
+        return F.vflip(img)
 
 
 class RandomInvert(_Sometimes):
     """Takes the negative, with probability `p`."""
 
-    _change = staticmethod(F.invert)
+    def _change(self, img: Any) -> Any:
+        return F.invert(img)
 
 
 class RandomGrayscale(_Sometimes):
