@@ -339,7 +339,7 @@ def _split_rows(tensor: Tensor, sizes: Sequence[int] | None, count: int) -> Sequ
     if len(shares) != count or sum(shares) != rows:
         how = f"into {shares}" if sizes else "equally"
         raise RuntimeError(f"all_to_all_single: {rows} rows do not split {how} for {count} ranks")
-    return tensor.detach().split(shares)
+    return tensor.data.split(shares)  # as in PyTorch, autograd does not see the write
 
 
 def all_to_all_single(
