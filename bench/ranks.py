@@ -3,6 +3,7 @@
 import argparse
 import functools
 import json
+import math
 import os
 import shutil
 import statistics
@@ -17,7 +18,7 @@ from workloads import PEER_PYTHON
 ROUND_SECONDS, ROUNDS = 0.3, 5
 BATCHES = {"MLP": 512, "CNN": 128, "Transformer": 16}
 ALL_REDUCES = {"4 B": 4, "1 MiB": 2**20, "64 MiB": 2**26}
-MACHINES = 64
+MACHINES, BUCKET_BYTES = 64, 25 * 2**20
 # Bytes a second in each direction, and seconds for a message.
 NETWORKS = {"1 Gbit/s": (1e9 / 8, 100e-6), "10 Gbit/s": (1e10 / 8, 50e-6)}
 
@@ -93,8 +94,12 @@ def run(command: list[str], threads: int) -> dict[str, float]:
 
 
 def estimate(step: float, size: float, bandwidth: float, latency: float) -> float:
-    """The speed-up if each machine keeps its batch, and a ring all-reduce follows each step."""
-    all_reduce = 2 * (MACHINES - 1) * (latency + size / MACHINES / bandwidth)
+    """The speed-up over one rank, if each machine has a rank on one core, and a whole batch.
+
+    An all-reduce halves and then doubles its way through the ranks. Two small ones come first.
+    """
+    messages = 2 * math.log2(MACHINES) * (2 + math.ceil(size / BUCKET_BYTES))
+    all_reduce = messages * latency + 2 * size * (1 - 1 / MACHINES) / bandwidth
     return MACHINES * step / (step + all_reduce)
 
 
@@ -122,7 +127,7 @@ def report(times: dict[str, dict[str, float]]) -> None:
     rows = {}
     for name in BATCHES:
         size = ranks[f"{name} bytes"]
-        gains = [f"{estimate(ranks[name], size, *network):.0f}x" for network in NETWORKS.values()]
+        gains = [f"{estimate(core[name], size, *network):.0f}x" for network in NETWORKS.values()]
         rows[name] = [f"{size / 1e6:.1f} MB", *gains]
     print_table([f"Estimate for {MACHINES} machines", "Gradients", *NETWORKS], rows)
 

@@ -1,4 +1,4 @@
-"""Run one program on three ranks of PyTorch's gloo and of Rushlight, and compare what each holds."""
+"""Run one program on three ranks of PyTorch's gloo and of Rushlight, and compare the results."""
 
 import argparse
 import json
@@ -15,13 +15,14 @@ from pathlib import Path
 from typing import Any
 
 RANKS = 3
+INTEGERS = "bool", "uint8", "int8", "int32", "int64"
 PEER_PYTHON = Path(__file__).resolve().parents[1] / "tools" / "peer-python"
 Facts = Iterator[tuple[str, Any]]
 
 
 def reductions(torch: Any, dist: Any, rank: int) -> Facts:
-    for dtype in "bool uint8 int8 int32 int64 float16 bfloat16 float32 float64 complex64".split():
-        for op in "SUM AVG PRODUCT MIN MAX BAND BOR BXOR".split():
+    for dtype in (*INTEGERS, "float16", "bfloat16", "float32", "float64", "complex64"):
+        for op in ("SUM", "AVG", "PRODUCT", "MIN", "MAX", "BAND", "BOR", "BXOR"):
             if (dtype, op) == ("complex64", "PRODUCT"):  # which only PyTorch refuses
                 continue
             x = (torch.tensor([0, 1, rank, -5, 4 - rank]) * 3).to(getattr(torch, dtype))
@@ -100,6 +101,16 @@ def training(torch: Any, dist: Any, rank: int) -> Facts:
                 optimizer.zero_grad()
         for name, value in model.state_dict().items():
             yield f"{name} with {options}", value.tolist()
+
+    model = nn.parallel.DistributedDataParallel(Model())
+    optimizer = torch.optim.SGD(model.parameters(), 0.05)
+    with model.join():
+        for _ in range([2, 4, 3][rank]):
+            optimizer.zero_grad()
+            model(torch.randn(5, 4), [0, 1, 2]).backward()
+            optimizer.step()
+    for name, value in model.state_dict().items():
+        yield f"{name} after join", value.tolist()
 
 
 def record(folder: Path) -> None:

@@ -76,6 +76,8 @@ def _run(arguments: list[str]) -> None:
     if first in ("-m", "-c"):
         if not rest:
             raise _refuse(f"{first} needs an argument; see --help")
+        if rest[0] in ("torch.distributed.run", "torch.distributed.launch"):
+            raise _refuse(f"there is no {rest[0]}; use `{_ranks.HOW_TO_START.format('N')}`")
         sys.argv[:] = [first, *rest[1:]]
         namespace = _new_main()
         if first == "-c":

@@ -7,6 +7,7 @@ import sys
 
 from rushlight import _C
 
+HOW_TO_START = "mpiexec -n {} python -m rushlight SCRIPT"
 # A rank's children inherit its variables, and must not take themselves for ranks.
 _OWNER = "RUSHLIGHT_RANK_PID"
 _TORCHRUN_NAMES = "RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE"

@@ -189,7 +189,9 @@ def test_each_launcher_s_variables(prefix, variables, expected, python):
 def test_spawn_runs_in_the_ranks_or_says_how_to_start_them(mpiexec, python, tmp_path):
     (tmp_path / "train.py").write_text("""
 import torch, torch.distributed as dist, torch.multiprocessing as mp
+from torch.distributed.elastic.multiprocessing.errors import record
 
+@record
 def work(rank, size):
     dist.init_process_group("gloo", "env://", rank=rank, world_size=size)
     dist.all_reduce(x := torch.tensor(rank + 1))
@@ -207,6 +209,7 @@ def test_a_wrong_start_names_the_remedy(python, tmp_path):
     start = (*LAUNCH, "-c", "import torch; torch.distributed.init_process_group()")
     torchrun = {"RANK": "0", "WORLD_SIZE": "4", "TORCHELASTIC_RUN_ID": "none"}
     assert "mpiexec -n 4 python -m rushlight" in python(*start, status=1, **torchrun).stderr
+    assert "mpiexec" in python(*LAUNCH, "-m", "torch.distributed.run", status=2).stderr
     (tmp_path / "mpi4py.py").write_text("raise ImportError")
     done = python(*start, status=-signal.SIGTERM, PMI_RANK="0", PMI_SIZE="2")
     assert "pip install 'rushlight[mpi]'" in done.stderr

@@ -6,7 +6,8 @@ PyTorch's other names, such as those of `fsdp` and `rpc`, can be imported, and r
 import os as _os
 
 import rushlight as _rushlight
-from rushlight import _absent, _ranks, _submodules
+from rushlight import _absent, _ranks
+from rushlight.distributed import _submodules
 from rushlight.distributed._collectives import (
     all_gather,
     all_gather_into_tensor,
@@ -38,7 +39,6 @@ from rushlight.distributed._work import Work
 from rushlight.distributed._world import (
     Backend,
     GroupMember,
-    _get_default_group,
     default_pg_timeout,
     destroy_process_group,
     get_backend,
@@ -139,10 +139,5 @@ def is_torchelastic_launched() -> bool:
 
 
 _ranks.adopt()
-_submodules.add_submodule(
-    __name__,
-    "distributed_c10d",
-    _get_default_group=_get_default_group,
-    **{name: globals()[name] for name in __all__},
-)
-__getattr__ = _absent.names_in(__name__, "docs/cluster.md says what there is")
+_submodules.add_to(__name__, {name: globals()[name] for name in __all__})
+__getattr__ = _absent.names_in(__name__, _submodules.REMEDY)

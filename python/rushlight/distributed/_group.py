@@ -5,10 +5,11 @@ from __future__ import annotations
 import hashlib
 import itertools
 import os
+import weakref
 import zlib
 from array import array
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from rushlight._tensor import Tensor
@@ -31,7 +32,7 @@ class ProcessGroup:
         self._seconds = seconds
         self._pid = os.getpid()
         self._is_destroyed = False
-        self._latest: Work | None = None
+        self._latest: Callable[[], Work | None] = lambda: None  # weak, to free its tensors
         self._message_numbers = itertools.count()
         _groups_made[self._ranks] += 1
         self._key = self._ranks, _groups_made[self._ranks]  # the same on every member
@@ -73,8 +74,8 @@ class ProcessGroup:
         self._is_destroyed = True
         if self._data is None or not _job.is_running():
             return
-        if self._latest and not self._latest._is_done:
-            self._latest.wait()
+        if (latest := self._latest()) and not latest._is_done:
+            latest.wait()
         with _job.lock:
             if is_quiet():  # otherwise some operation may need the communicators
                 self._data.Free()
@@ -146,5 +147,6 @@ class ProcessGroup:
 
         self._check_usable(name)
         with _job.lock:
-            self._latest = Work(name, agreed(), seconds or self._seconds, outputs, self._latest)
-            return self._latest
+            work = Work(name, agreed(), seconds or self._seconds, outputs, self._latest())
+            self._latest = weakref.ref(work)
+        return work

@@ -22,7 +22,6 @@ from typing import Any, NamedTuple
 from rushlight import _ranks
 from rushlight.distributed._errors import DistBackendError
 
-HOW_TO_START = "mpiexec -n {} python -m rushlight SCRIPT"
 FAREWELL_TAG = 0
 _CLEAN_UP_SECONDS = 5.0  # for a failed rank's threads and exit handlers
 _OUTPUT_SECONDS = 0.25  # for mpiexec to pass on what was printed, which an abort would drop

@@ -38,8 +38,7 @@ def _room(length: Tensor) -> Tensor:
 def _run(name: str, group: ProcessGroup, details: str, weights_only: bool, steps: Steps) -> Any:
     work = group._begin(name, f"{details} with {weights_only=}", steps)
     work.wait()
-    value, work._value = work._value, None  # the group keeps its latest work
-    return value
+    return work._value
 
 
 def _exchange(group: ProcessGroup, sends: Mapping[int, Tensor], sources: Sequence[int]) -> Steps:

@@ -12,7 +12,8 @@ from rushlight.distributed import _job, _transfers
 from rushlight.distributed._group import ProcessGroup
 from rushlight.distributed._work import Steps, Wait
 
-_PIECE_BYTES = 1 << 20
+# Each rank combines its share of a piece, and a share of this size stays in the cache.
+SHARE_BYTES = 1 << 19
 
 
 class ReduceOp(enum.Enum):
@@ -30,13 +31,15 @@ class ScaledSum(NamedTuple):
     factor: float
 
 
-# MPI has no arithmetic for these, or none that wraps in every library.
+# MPI has no arithmetic for these.
 _WIDER = {
     rushlight.bool: rushlight.uint8,
     rushlight.float16: rushlight.float32,
     rushlight.bfloat16: rushlight.float32,
     rushlight.complex32: rushlight.complex64,
 }
+# Open MPI's sums of these saturate, instead of wrapping.
+_NARROW = rushlight.uint8, rushlight.int8, rushlight.int16
 _MPI_TYPES = {
     rushlight.float32: "FLOAT",
     rushlight.float64: "DOUBLE",
@@ -48,11 +51,12 @@ _BITWISE = ReduceOp.BAND, ReduceOp.BOR, ReduceOp.BXOR
 
 
 class Reduction:
-    """One way of combining, checked against one dtype."""
+    """One way of combining, checked against one dtype. AVG divides by `count`, if given."""
 
-    def __init__(self, name: str, op: ReduceOp | ScaledSum, element: dtype) -> None:
+    def __init__(self, name: str, op: ReduceOp | ScaledSum, element: dtype, count: int = 0) -> None:
         if not isinstance(op, (ReduceOp, ScaledSum)) or op is ReduceOp.PREMUL_SUM:
             raise TypeError(f"{name}: op must be a ReduceOp or PREMUL_SUM(factor), not {op!r}")
+        self._count = count
         self._factor = op.factor if isinstance(op, ScaledSum) else None
         self.op = op = ReduceOp.PREMUL_SUM if isinstance(op, ScaledSum) else op
         is_exact = not (element.is_floating_point or element.is_complex)
@@ -65,25 +69,29 @@ class Reduction:
         self._mpi_op = _MPI_OPS.get(op, op.name)
         if element is rushlight.bool and op is ReduceOp.SUM:
             self._mpi_op = "MAX"
+        elif element in _NARROW and op is ReduceOp.SUM:
+            self._wide = rushlight.int32
 
     def run(self, group: ProcessGroup, flat: Tensor, root: int | None = None) -> Steps:
         """Combine into `flat`, on every rank or on `root` alone. The others' stay as they are."""
         receives = root in (None, group.rank())
-        wide = flat.to(self._wide)
-        if self._factor is not None:
-            wide = wide * self._factor
-        if group.size() > 1:
-            for piece in _transfers.pieces(wide, _PIECE_BYTES):
-                yield Wait([self._start(group, piece, root)])
+        piece_bytes = min(SHARE_BYTES * group.size(), _transfers.PIECE_BYTES)
+        for part in flat.split(piece_bytes // self._wide.itemsize) if len(flat) else ():
+            wide = part.to(self._wide)
+            if self._factor is not None:
+                wide = wide * self._factor
+            if group.size() > 1:
+                yield Wait([self._start(group, wide, root)])
             if receives and self.op is ReduceOp.AVG:
-                wide.div_(group.size())
-        if receives and wide is not flat:
-            flat.copy_(wide)
+                wide.div_(self._count or group.size())
+            if receives and wide is not part:
+                part.copy_(wide)
 
-    def _start(self, group: ProcessGroup, piece: Any, root: int | None) -> Any:
+    def _start(self, group: ProcessGroup, wide: Tensor, root: int | None) -> Any:
         MPI = _job.MPI
         op = getattr(MPI, self._mpi_op)
-        typed = [piece, getattr(MPI, _MPI_TYPES.get(self._wide, f"{self._wide._name.upper()}_T"))]
+        element = getattr(MPI, _MPI_TYPES.get(self._wide) or f"{self._wide._name.upper()}_T")
+        typed = [*_transfers.pieces(wide), element]
         if root is None:
             return group._data.Iallreduce(MPI.IN_PLACE, typed, op)
         if root == group.rank():

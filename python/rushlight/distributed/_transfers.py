@@ -56,11 +56,11 @@ def fill(outputs: Iterable[Tensor], flats: Iterable[Tensor]) -> None:
         output.detach().copy_(flat.view(output.shape))
 
 
-def pieces(flat: Tensor, limit: int | None = None) -> Iterator[Any]:
+def pieces(flat: Tensor) -> Iterator[Any]:
     """Buffers over the tensor's bytes. They do not keep it alive."""
-    start, size, limit = flat.data_ptr(), flat.nbytes, limit or PIECE_BYTES
-    for offset in range(0, size, limit):
-        yield _job.MPI.buffer.fromaddress(start + offset, min(limit, size - offset))
+    start, size = flat.data_ptr(), flat.nbytes
+    for offset in range(0, size, PIECE_BYTES):
+        yield _job.MPI.buffer.fromaddress(start + offset, min(PIECE_BYTES, size - offset))
 
 
 def broadcast(group: ProcessGroup, flat: Tensor, root: int) -> Steps:

@@ -76,7 +76,7 @@ def _find_place(rank: int, world_size: int) -> tuple[int, int]:
         raise DistBackendError(
             f"init_process_group: this process is one of {world_size}, but MPI did not start it."
             " In place of torchrun or a plain python, start the script with"
-            f" `{_job.HOW_TO_START.format(world_size)}`"
+            f" `{_ranks.HOW_TO_START.format(world_size)}`"
         )
     if world_size != place.size or rank not in (-1, place.rank):
         raise ValueError(

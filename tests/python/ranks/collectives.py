@@ -10,7 +10,7 @@ import pytest
 import rushlight as torch
 import rushlight.distributed as dist
 from helpers import COMPLEXES, DTYPES, INEXACT
-from rushlight.distributed import ReduceOp, _reductions, _transfers
+from rushlight.distributed import ReduceOp, _transfers
 
 FOLDS = {
     ReduceOp.SUM: torch.add,
@@ -128,10 +128,7 @@ def check_dtypes_layouts_and_empty_tensors(rank, size):
 
 
 def check_tensors_that_travel_in_pieces(rank, size):
-    with (
-        mock.patch.object(_transfers, "PIECE_BYTES", 16),
-        mock.patch.object(_reductions, "_PIECE_BYTES", 16),
-    ):
+    with mock.patch.object(_transfers, "PIECE_BYTES", 16):
         each_collective(rank, size, torch.float32, (5, 3), LAYOUTS[0])
     each_collective(rank, size, torch.float32, (3, 20_000), LAYOUTS[0])
 

@@ -5,6 +5,7 @@ import io
 from contextlib import nullcontext
 
 import pytest
+from rushlight.distributed.algorithms.join import Join
 
 import rushlight as torch
 import rushlight.distributed as dist
@@ -169,6 +170,29 @@ def check_sync_batch_norm(rank, size):
     assert_same_state(model.module, alone)
     if rank == 0:  # evaluation needs no other rank
         torch.testing.assert_close(model.module.eval()(x), alone.eval()(x))
+
+
+def check_uneven_inputs(rank, size):
+    for divides_by_all in (True, False):
+        model, alone = twins(lambda: nn.Linear(3, 1), rank)
+        optimizers = [torch.optim.SGD(m.parameters(), 0.1) for m in (model, alone)]
+        batches = torch.randn(size, size, 3)  # of which rank r has all but the last r
+        with Join([model], divide_by_initial_world_size=divides_by_all):
+            for batch in batches[: size - rank]:
+                optimizers[0].zero_grad()
+                model(batch[rank]).square().backward()
+                optimizers[0].step()
+        for step, batch in enumerate(batches):
+            optimizers[1].zero_grad()
+            total = alone(batch[: size - step]).square().sum()
+            (total / (size if divides_by_all else size - step)).backward()
+            optimizers[1].step()
+        assert_same_state(model.module, alone)
+    if size > 1:
+        hasty = model.join(throw_on_early_termination=True)
+        with pytest.raises(RuntimeError, match="exhausted inputs"), hasty:
+            if rank:
+                model(batches[0, 0])
 
 
 def check_copies_and_pickles(rank, size):

@@ -17,7 +17,8 @@ from rushlight.autograd.function import Function
 from rushlight.distributed._group import ProcessGroup
 from rushlight.distributed._reductions import ReduceOp, Reduction
 from rushlight.distributed._work import Steps
-from rushlight.nn.parallel._buckets import in_buckets
+from rushlight.nn.parallel._buckets import Buckets
+from rushlight.nn.parallel._joining import Step
 
 NAME = "DistributedDataParallel"
 
@@ -41,16 +42,16 @@ def _is_result(value: object) -> bool:
 
 class Averager:
     def __init__(
-        self, parameters: dict[str, Tensor], group: ProcessGroup, capacity: float, lenient: bool
+        self, parameters: dict[str, Tensor], group: ProcessGroup, buckets: Buckets, lenient: bool
     ) -> None:
         self._names = list(parameters)
         self._parameters = list(parameters.values())
         self._group = group
-        self._capacity = capacity
+        self._buckets = buckets
         self._is_lenient = lenient  # about parameters that get no gradient
         self._unwatched = set(range(len(parameters)))
         self._handles: list[Any] = []
-        self._is_due = False
+        self._due: Step | None = None
         self._reached: set[int] = set()  # on this rank, since the last average
         self._missed: set[int] | None = None  # on any rank, by every average since the last forward
         # Backward reaches this even on a rank that used no parameter.
@@ -89,29 +90,37 @@ class Averager:
                 parameter.register_post_accumulate_grad_hook(self._hook(Averager._average_if_due)),
             ]
 
-    def after_forward(self, output: Any, averages: bool) -> Any:
-        self._is_due = averages
-        results = list(filter(_is_result, _tree.leaves(output))) if averages else []
+    def after_forward(self, output: Any, step: Step) -> Any:
+        self._due = step if step.averages else None
+        results = list(filter(_is_result, _tree.leaves(output))) if step.averages else []
         if results and self._is_lenient:
             tied = {id(result): _Tie.apply(result, self._anchor) for result in results}
             output = _tree.mapped(lambda leaf: tied.get(id(leaf), leaf), output)
         for result in results:  # for a second backward pass, or one that follows a later forward
-            result.register_hook(self._hook(Averager._make_due))
+            result.register_hook(self._hook(Averager._make_due, step))
         return output
 
-    def _make_due(self) -> None:
-        self._is_due = True
+    def _make_due(self, step: Step) -> None:
+        self._due = step
 
     def _note_reached(self, index: int) -> None:
         self._reached.add(index)
 
     def _average_if_due(self) -> None:
-        if self._is_due:
-            self._is_due = False
-            count = len(self._parameters)
-            self._group._begin(NAME, f"averaging {count} gradients", self._averaging()).wait()
+        step, self._due = self._due, None
+        if step:
+            self._average(step, is_idle=False)
 
-    def _averaging(self) -> Steps:
+    def stand_in(self, step: Step) -> None:
+        """For a rank without a batch: add zeros to the others' gradients, and keep nothing."""
+        self._reached.clear()
+        self._average(step, is_idle=True)
+
+    def _average(self, step: Step, is_idle: bool) -> None:
+        details = f"averaging {len(self._parameters)} gradients"
+        self._group._begin(NAME, details, self._averaging(step, is_idle)).wait()
+
+    def _averaging(self, step: Step, is_idle: bool) -> Steps:
         group, parameters = self._group, self._parameters
         reached, self._reached = self._reached, set()
         flags = [i in reached and p.grad is not None for i, p in enumerate(parameters)]
@@ -119,16 +128,14 @@ class Averager:
         yield from Reduction(NAME, ReduceOp.SUM, users.dtype).run(group, users)
         grads, missed = [], set()
         for index, (parameter, count) in enumerate(zip(parameters, users.tolist(), strict=True)):
-            if count < group.size() and (count or parameter.requires_grad):
+            if count < step.active_count and (count or parameter.requires_grad):
                 missed.add(index)
-            if count:
-                if (grad := parameter.grad) is None:
-                    grad = parameter.grad = _C.zeros_like(parameter)
-                grads.append(grad)
+            if not count:
+                continue
+            grad = None if is_idle else parameter.grad
+            grads.append(_C.zeros_like(parameter) if grad is None else grad)
+            if grad is None and not is_idle:
+                parameter.grad = grads[-1]
         self._missed = missed if self._missed is None else self._missed & missed
         if group.size() > 1:
-            yield from in_buckets(
-                grads,
-                self._capacity,
-                lambda flat: Reduction(NAME, ReduceOp.AVG, flat.dtype).run(group, flat),
-            )
+            yield from self._buckets.average(grads, step.divisor)

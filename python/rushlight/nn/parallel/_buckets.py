@@ -2,49 +2,62 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterable, Iterator
 
 from rushlight import _C
 from rushlight._tensor import Tensor
 from rushlight._types import dtype
 from rushlight.distributed import _transfers
+from rushlight.distributed._group import ProcessGroup
+from rushlight.distributed._reductions import SHARE_BYTES, ReduceOp, Reduction
 from rushlight.distributed._work import Steps
 
-# From this size on, copying a tensor in and out of a bucket costs more than a message of its own.
-_ALONE_BYTES = 1 << 20
 
+class Buckets:
+    """Packs tensors of one dtype together, up to `capacity` bytes. Devices play no part in it."""
 
-def buckets(tensors: Iterable[Tensor], capacity: float) -> Iterator[list[Tensor]]:
-    """Lists of one dtype and at most `capacity` bytes, or of one tensor. Devices play no part."""
-    filling: dict[dtype, tuple[list[Tensor], int]] = {}
-    for tensor in tensors:
-        if tensor.nbytes >= _ALONE_BYTES:
-            yield [tensor]
-            continue
-        bucket, size = filling.get(tensor.dtype, ([], 0))
-        if bucket and size + tensor.nbytes > capacity:
-            yield bucket
-            bucket, size = [], 0
-        bucket.append(tensor)
-        filling[tensor.dtype] = bucket, size + tensor.nbytes
-    yield from (bucket for bucket, _ in filling.values())
+    def __init__(self, group: ProcessGroup, capacity: int) -> None:
+        self._group = group
+        self._capacity = capacity
 
+    def average(self, tensors: Iterable[Tensor], count: int) -> Steps:
+        """Sum over the ranks, and divide by `count`."""
 
-def in_buckets(
-    tensors: Iterable[Tensor], capacity: float, move: Callable[[Tensor], Steps], writes: bool = True
-) -> Steps:
-    """Apply `move` to each bucket as one flat tensor. If it `writes`, copy the values back."""
-    for bucket in buckets(tensors, capacity):
-        if len(bucket) == 1:
-            flat = (_transfers.writable if writes else _transfers.flattened)(bucket[0])
+        def move(flat: Tensor) -> Steps:
+            return Reduction("average", ReduceOp.AVG, flat.dtype, count).run(self._group, flat)
+
+        return self._each(tensors, move, writes=True)
+
+    def broadcast(self, tensors: Iterable[Tensor], root: int) -> Steps:
+        move = functools.partial(_transfers.broadcast, self._group, root=root)
+        return self._each(tensors, move, writes=self._group.rank() != root)
+
+    def _pack(self, tensors: Iterable[Tensor]) -> Iterator[list[Tensor]]:
+        filling: dict[dtype, tuple[list[Tensor], int]] = {}
+        for tensor in tensors:
+            if tensor.nbytes >= SHARE_BYTES * self._group.size():  # a whole message already
+                yield [tensor]
+                continue
+            bucket, size = filling.get(tensor.dtype, ([], 0))
+            if bucket and size + tensor.nbytes > self._capacity:
+                yield bucket
+                bucket, size = [], 0
+            bucket.append(tensor)
+            filling[tensor.dtype] = bucket, size + tensor.nbytes
+        yield from (bucket for bucket, _ in filling.values())
+
+    def _each(
+        self, tensors: Iterable[Tensor], move: Callable[[Tensor], Steps], writes: bool
+    ) -> Steps:
+        for bucket in self._pack(tensors):
+            first = bucket[0]
+            if len(bucket) == 1:
+                flat = _transfers.writable(first) if writes else _transfers.flattened(first)
+            else:
+                flat = _C.cat([x.data.reshape(-1).to(first.device) for x in bucket]).cpu()
             yield from move(flat)
             if writes:
-                _transfers.write_back(bucket[0], flat)
-            continue
-        home = bucket[0].device
-        flat = _C.cat([tensor.data.reshape(-1).to(home) for tensor in bucket]).cpu()
-        yield from move(flat)
-        if writes:
-            parts = flat.to(home).split([tensor.numel() for tensor in bucket])
-            for tensor, part in zip(bucket, parts, strict=True):
-                tensor.data.copy_(part.view(tensor.shape))
+                parts = flat.to(first.device).split([tensor.numel() for tensor in bucket])
+                for tensor, part in zip(bucket, parts, strict=True):
+                    _transfers.write_back(tensor, part)

@@ -10,10 +10,11 @@ from typing import Any, NoReturn
 import rushlight
 from rushlight import _C
 from rushlight._tensor import Tensor
-from rushlight.distributed import _transfers, _world, all_gather_object
+from rushlight.distributed import _world, all_gather_object
 from rushlight.nn.modules.module import Module
 from rushlight.nn.parallel._averager import NAME, Averager
-from rushlight.nn.parallel._buckets import in_buckets
+from rushlight.nn.parallel._buckets import Buckets
+from rushlight.nn.parallel._joining import Joining, Step
 from rushlight.nn.parallel.data_parallel import _moved
 from rushlight.nn.parameter import is_lazy
 
@@ -95,7 +96,8 @@ class DistributedDataParallel(Module):
             takes_buffers = self.broadcast_buffers or forward_sync_buffers is not None
             buffers = self._shared(module.named_buffers()) if takes_buffers else {}
             self._check_same_model(parameters | buffers)
-            self._broadcast("weights", [*parameters.values(), *buffers.values()])
+            self._broadcast("weights", parameters | buffers, root=0)
+        self._joining: Joining | None = None
         self._averager = self._new_averager()
 
     def _shared(self, named: Iterator[tuple[str, Any]]) -> dict[str, Tensor]:
@@ -104,7 +106,8 @@ class DistributedDataParallel(Module):
     def _new_averager(self) -> Averager:
         parameters = self._shared(self.module.named_parameters())
         is_lenient = self.find_unused_parameters or self.static_graph
-        return Averager(parameters, self.process_group, self.bucket_bytes_cap, is_lenient)
+        buckets = Buckets(self.process_group, self.bucket_bytes_cap)
+        return Averager(parameters, self.process_group, buckets, is_lenient)
 
     def _choose_devices(
         self, parameters: list[Tensor], device_ids: Sequence[Any] | None, output_device: Any
@@ -135,32 +138,34 @@ class DistributedDataParallel(Module):
             if theirs != mine:
                 raise RuntimeError(f"{NAME} expects the same model, but {problem} on rank {rank}")
 
-    def _broadcast(self, what: str, tensors: list[Tensor]) -> None:
+    def _broadcast(self, what: str, tensors: dict[str, Tensor], root: int) -> None:
         group = self.process_group
-        if not tensors or group.size() == 1:
-            return
-        steps = in_buckets(
-            tensors,
-            self.bucket_bytes_cap,
-            lambda flat: _transfers.broadcast(group, flat, 0),
-            writes=group.rank() != 0,
-        )
-        layout = zlib.crc32(repr([(x.dtype, x.numel()) for x in tensors]).encode())
-        group._begin(NAME, f"sharing {len(tensors)} {what} (layout {layout:08x})", steps).wait()
+        if tensors and group.size() > 1:
+            steps = Buckets(group, self.bucket_bytes_cap).broadcast(tensors.values(), root)
+            layout = zlib.crc32(repr([(x.dtype, x.numel()) for x in tensors.values()]).encode())
+            group._begin(NAME, f"sharing {len(tensors)} {what} (layout {layout:08x})", steps).wait()
+
+    def _share_buffers(self, step: Step) -> None:
+        if step.shares_buffers:
+            self._broadcast("buffers", self._shared(self.module.named_buffers()), step.root)
 
     def forward(self, *inputs: Any, **kwargs: Any) -> Any:
         is_recorded = _C.is_grad_enabled()
         if is_recorded:
             self._averager.before_forward()
-        if self.broadcast_buffers and self.require_forward_param_sync:
-            self._broadcast("buffers", list(self._shared(self.module.named_buffers()).values()))
+        shares_buffers = self.broadcast_buffers and self.require_forward_param_sync
+        averages, size = is_recorded and self.require_backward_grad_sync, self.process_group.size()
+        step = Step(shares_buffers, averages, root=0, active_count=size, divisor=size)
+        if self._joining:
+            step = self._joining.announce(step) or step
+        self._share_buffers(step)
         if self.device_ids:
             place = rushlight.device(self.device_type, self.device_ids[0])
             inputs, kwargs = _moved((inputs, kwargs), place)
         output = self.module(*inputs, **kwargs)
-        self.require_forward_param_sync = is_recorded and self.require_backward_grad_sync
+        self.require_forward_param_sync = step.averages
         if is_recorded:
-            output = self._averager.after_forward(output, self.require_backward_grad_sync)
+            output = self._averager.after_forward(output, step)
         return output
 
     @contextmanager
@@ -172,11 +177,36 @@ class DistributedDataParallel(Module):
         finally:
             self.require_backward_grad_sync = previous
 
-    def join(self, *args: Any, **kwargs: Any) -> NoReturn:
-        """Not supported."""
-        raise NotImplementedError(
-            f"{NAME}.join is not supported; share the data out with DistributedSampler"
+    @contextmanager
+    def join(
+        self,
+        divide_by_initial_world_size: bool = True,
+        enable: bool = True,
+        throw_on_early_termination: bool = False,
+    ) -> Iterator[None]:
+        """For a training loop in which some ranks have fewer batches than others.
+
+        A rank that finishes stays to add zeros to the others' gradients, and in the end takes the
+        weights of the last to finish. With `throw_on_early_termination`, all ranks raise instead.
+        """
+        if not enable:
+            yield
+            return
+        self._joining = Joining(
+            self.process_group, divide_by_initial_world_size, throw_on_early_termination
         )
+        try:
+            yield
+            while step := self._joining.announce(None):
+                self._share_buffers(step)
+                self.require_forward_param_sync = step.averages
+                if step.averages:
+                    self._averager.stand_in(step)
+            buffers = self._shared(self.module.named_buffers()) if self.broadcast_buffers else {}
+            weights = self._shared(self.module.named_parameters()) | buffers
+            self._broadcast("weights", weights, self._joining.last_active)
+        finally:
+            self._joining = None
 
     def register_comm_hook(self, state: object, hook: object) -> NoReturn:
         """Not supported."""
