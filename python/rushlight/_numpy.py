@@ -1,9 +1,19 @@
-"""What to do with NumPy arrays whose memory a tensor cannot share."""
+"""Arrays whose memory a tensor cannot share, and NumPy's functions when they are given tensors."""
 
+from collections.abc import Callable, Iterable
 from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
+
+from rushlight._tensor import Tensor
+
+# These would use a tensor's attribute of the same name, which has other parameters or meanings.
+_NEED_ARRAYS = {
+    "all", "amax", "amin", "any", "array2string", "max", "mean", "min", "moveaxis", "nanpercentile",
+    "percentile", "prod", "std", "sum", "unstack", "var",
+}  # fmt: skip
+_AN_ARRAY = np.empty(0)
 
 
 def _nearest_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
@@ -27,3 +37,19 @@ def refuse_to_share(array: NDArray[Any]) -> NoReturn:
         raise TypeError(f"from_numpy: tensors have no dtype like {array.dtype}; {remedy}")
     cause = "alignment or strides" if array.dtype.isnative else "byte order"
     raise ValueError(f"from_numpy: the array's {cause} cannot be shared; {remedy}")
+
+
+def _as_array(value: object) -> object:
+    return value.numpy() if isinstance(value, Tensor) else value
+
+
+def call_function(
+    function: Callable[..., Any], types: Iterable[type], args: Any, keywords: dict[str, Any]
+) -> Any:
+    """NumPy's own implementation, unless another library's array is among the arguments."""
+    if not all(issubclass(kind, (Tensor, np.ndarray)) for kind in types):
+        return NotImplemented
+    if function.__name__ in _NEED_ARRAYS:
+        args = tuple(map(_as_array, args))
+        keywords = {name: _as_array(value) for name, value in keywords.items()}
+    return _AN_ARRAY.__array_function__(function, (np.ndarray,), args, keywords)

@@ -208,6 +208,11 @@ class Tensor(_C.TensorBase):
             raise ValueError(f"a {self.dtype} tensor cannot be read as {dtype} without a copy")
         return result
 
+    def __array_function__(self, function: Any, types: Any, args: Any, keywords: Any) -> Any:
+        from rushlight import _numpy
+
+        return _numpy.call_function(function, types, args, keywords)
+
     def __array_wrap__(
         self, array: NDArray[Any], context: object = None, return_scalar: bool = False
     ) -> Tensor:
