@@ -31,12 +31,18 @@ def member(owner: object, name: str) -> object:
     return getattr(owner, name)
 
 
+def resolve(module: ModuleType, dotted: str) -> object:
+    """Return what a dotted name stands for. The empty name is the module itself."""
+    owner: object = module
+    for name in filter(None, dotted.split(".")):
+        owner = member(owner, name)
+    return owner
+
+
 def is_present(module: ModuleType, dotted: str) -> bool:
     """Tell whether a dotted name resolves from the module."""
-    owner: object = module
     try:
-        for name in dotted.split("."):
-            owner = member(owner, name)
+        resolve(module, dotted)
     except (AttributeError, ImportError):
         return False
     return True

@@ -103,6 +103,7 @@ def exchange(peer: Peer) -> bool:
 def checks(peer: Peer, device: str, full: bool) -> dict[str, Callable[[], bool]]:
     found: dict[str, Callable[[], bool]] = {
         "names": partial(passes, "api.py"),
+        "names page": partial(passes, "names_page.py", "--check", "--peer-python", peer.python),
         "walkthrough": partial(passes, "walkthrough/check.py"),
         "conformance": partial(conformance, peer, device, 0),
     }
