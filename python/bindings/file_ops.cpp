@@ -1,7 +1,7 @@
-#include "file_ops.h"
-
+// Reading and writing safetensors files from Python.
 #include <rushlight/safetensors.h>
 
+#include "op_object.h"
 #include "tensor_object.h"
 
 namespace rushlight::python {

@@ -1,5 +1,4 @@
-#include "inspection.h"
-
+// Plain data about graphs and profiles, from which the package writes its explanations.
 #include <unordered_set>
 
 #include "core/host.h"

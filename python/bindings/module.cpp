@@ -2,10 +2,7 @@
 #include <rushlight/runtime.h>
 
 #include "autocast.h"
-#include "file_ops.h"
 #include "generator_object.h"
-#include "inspection.h"
-#include "module_slots.h"
 #include "node_object.h"
 #include "op_object.h"
 #include "tensor_object.h"

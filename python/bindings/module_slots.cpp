@@ -1,7 +1,5 @@
 // Short cuts for calling an nn.Module and reading its attributes. They do just what the methods
 // written in Python do, and Python drops them when a class is given other methods.
-#include "module_slots.h"
-
 #include "op_object.h"
 
 namespace rushlight::python {

@@ -21,6 +21,10 @@ Object describe_ops(const OpTable& table);
 void register_python_ops(OpTable& table);
 void register_device_ops(OpTable& table);
 void register_exchange(OpTable& table);
+void register_file_ops(OpTable& table);
+void register_module_slots(OpTable& table);
 void register_optimizers(OpTable& table);
+/// Also tells the core how to find and describe Python's lines.
+void register_inspection(OpTable& table);
 
 }  // namespace rushlight::python

@@ -1,13 +1,11 @@
 // The one parser that matches Python arguments to an op table entry.
 #pragma once
 
-#include "interop.h"
-#include "ops/table.h"
+#include "parameters.h"
 #include "tensor_object.h"
 
 namespace rushlight::python {
 
-inline constexpr size_t kMaxParameters = 14;
 /// Of each kind. A Frame must hold them without moving any.
 inline constexpr size_t kMaxLists = 5;
 
@@ -50,21 +48,6 @@ struct Mismatch {
   explicit operator bool() const { return reason != Reason::None; }
 };
 
-struct Parameter {
-  std::string_view name;
-  std::string_view default_text;  // empty if the parameter is required
-  ArgType type;
-  bool variadic = false;
-  bool keyword_only = false;
-  bool takes_lone_integer = false;  // as a list of one
-  PyObject* interned_name = nullptr;
-  Arg fallback;
-  std::vector<int64_t> default_list;  // which `fallback` borrows
-};
-
-/// The parameters that an entry's signature names.
-std::vector<Parameter> read_parameters(const OpEntry& entry);
-
 class Signature {
  public:
   Signature(const OpEntry& entry, bool takes_out);
@@ -73,8 +56,8 @@ class Signature {
   Mismatch bind(const Call& call, Frame& frame) const;
   /// The short form of `bind`, for a call that passes only tensors, and none by name.
   bool bind_tensors(const Call& call, PlainFrame& frame) const {
-    if (call.keyword_names != nullptr || call.positional < required_ ||
-        call.positional > leading_tensors_)
+    if (call.keyword_names != nullptr || call.positional > leading_tensors_ ||
+        (needed_ >> call.positional) != 0)
       return false;
     for (Py_ssize_t i = 0; i < call.positional; ++i) {
       if (!is_tensor(call.args[i])) return false;
@@ -99,9 +82,8 @@ class Signature {
   std::vector<Parameter> parameters_;
   Py_ssize_t most_positional_ = 0;
   Py_ssize_t leading_tensors_ = 0;
-  Py_ssize_t required_ = 0;  // the parameters up to the last one that has no default
-  uint32_t needed_ = 0;      // a bit for each parameter that has no default
-  bool variadic_ = false;    // whether the last positional parameter takes all that remain
+  uint32_t needed_ = 0;    // a bit for each parameter that has no default
+  bool variadic_ = false;  // whether the last positional parameter takes all that remain
 };
 
 }  // namespace rushlight::python
