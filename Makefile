@@ -85,6 +85,8 @@ lint: test-build .venv/lint.installed
 	$(bin)/ruff format --check .
 	$(bin)/ruff check .
 	$(bin)/mypy
+	$(bin)/mypy tests/python/typed_program.py
+	$(python) -m mypy.stubtest rushlight --allowlist python/stubs/allowlist.txt
 	$(python) tools/tidy.py build
 
 format: .venv/lint.installed

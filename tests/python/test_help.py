@@ -102,8 +102,7 @@ def test_the_walk_reaches_every_kind_of_name():
 
 def test_every_public_name_is_described():
     objects = public_objects()
-    missing = {path for path in objects if not description(path, objects[path])}
-    assert missing <= {"rushlight.nn.modules.batchnorm._NormBase.reset_running_stats"}
+    assert [path for path in objects if not description(path, objects[path])] == []
 
 
 def test_everything_that_can_be_called_has_a_signature():
@@ -120,6 +119,7 @@ def test_everything_that_can_be_called_has_a_signature():
     [
         ("rushlight", "einsum("),
         ("rushlight", "addmm("),
+        ("rushlight.nn", "class Linear("),
         ("rushlight.nn.functional", "cross_entropy("),
         ("rushlight.nn.utils", "clip_grad_norm_("),
         ("rushlight.distributions", "class Normal("),

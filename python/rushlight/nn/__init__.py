@@ -18,3 +18,5 @@ from rushlight.nn.parameter import UninitializedParameter as UninitializedParame
 
 if not _TYPE_CHECKING:
     __getattr__ = _lazy.submodule_finder(__name__)
+
+_lazy.export_all(__name__, "functional", "init", "modules", "parallel", "parameter", "utils")

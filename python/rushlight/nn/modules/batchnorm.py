@@ -56,6 +56,7 @@ class _NormBase(ScaleAndShift):
         self.reset_parameters()
 
     def reset_running_stats(self) -> None:
+        """Sets the running mean to zero and the variance to one, as before any batch."""
         if self.track_running_stats:
             self.running_mean.zero_()
             self.running_var.fill_(1)
