@@ -23,7 +23,8 @@ struct Vec {
   RUSHLIGHT_INLINE void store(T* data) const { lanes.store_unaligned(data); }
   RUSHLIGHT_INLINE void store(T* data, int64_t count) const { store_first(data, count, lanes); }
 
-  RUSHLIGHT_INLINE friend Vec operator-(Vec x) { return -x.lanes; }
+  // With AVX-512, xsimd subtracts from zero, which loses the sign of -0.0.
+  RUSHLIGHT_INLINE friend Vec operator-(Vec x) { return x.lanes ^ Batch<T>(T(-0.0)); }
   RUSHLIGHT_INLINE friend Vec operator+(Vec a, Vec b) { return a.lanes + b.lanes; }
   RUSHLIGHT_INLINE friend Vec operator-(Vec a, Vec b) { return a.lanes - b.lanes; }
   RUSHLIGHT_INLINE friend Vec operator*(Vec a, Vec b) { return a.lanes * b.lanes; }
