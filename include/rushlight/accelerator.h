@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#pragma GCC visibility push(default)
 namespace rushlight {
 
 struct DeviceProperties {
@@ -65,3 +66,4 @@ void set_memory_fraction(Device device, double fraction);
 void empty_cache(DeviceType type);
 
 }  // namespace rushlight
+#pragma GCC visibility pop

@@ -1,4 +1,11 @@
 // Computing gradients, and switching their recording on and off.
+//
+//   Tensor w = randn({3}, {.requires_grad = true});
+//   (w * w).sum().backward();
+//   {
+//     no_grad guard;
+//     w -= 0.1 * w.grad();
+//   }
 #pragma once
 
 #include <rushlight/tensor.h>
@@ -6,6 +13,7 @@
 #include <string_view>
 #include <utility>
 
+#pragma GCC visibility push(default)
 namespace rushlight {
 
 /// Whether ops on this thread record history.
@@ -26,10 +34,12 @@ class [[nodiscard]] set_grad_enabled {
   bool previous_;
 };
 
+/// Until the end of the scope, ops on this thread record nothing: `no_grad guard;`.
 struct [[nodiscard]] no_grad : set_grad_enabled {
   no_grad() : set_grad_enabled(false) {}
 };
 
+/// Turns recording back on inside a `no_grad`.
 struct [[nodiscard]] enable_grad : set_grad_enabled {
   enable_grad() : set_grad_enabled(true) {}
 };
@@ -103,3 +113,4 @@ std::vector<Tensor> grad(TensorList outputs, TensorList inputs, TensorList gradi
 
 }  // namespace autograd
 }  // namespace rushlight
+#pragma GCC visibility pop

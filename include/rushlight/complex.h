@@ -3,6 +3,7 @@
 
 #include <rushlight/tensor.h>
 
+#pragma GCC visibility push(default)
 namespace rushlight {
 
 /// From two tensors of one floating dtype.
@@ -21,3 +22,4 @@ Tensor imag(const Tensor& input);
 Tensor adjoint(const Tensor& input);
 
 }  // namespace rushlight
+#pragma GCC visibility pop

@@ -6,14 +6,8 @@
 #include <functional>
 #include <ranges>
 
+#pragma GCC visibility push(default)
 namespace rushlight {
-
-/// Written with designators: `zeros({2, 3}, {.dtype = int32})`.
-struct TensorOptions {
-  std::optional<DType> dtype{};
-  std::optional<Device> device{};
-  bool requires_grad = false;
-};
 
 /// Numbers in nested braces, such as `{{1, 2}, {3, 4}}`.
 class NestedList {
@@ -42,22 +36,34 @@ Tensor as_tensor(const Tensor& data, std::optional<DType> dtype = {},
 struct Blob {
   void* data;
   DType dtype;
-  IntList shape;
-  std::optional<IntList> strides{};    ///< In elements; row-major if left out.
+  Size shape;
+  Size strides{};                      ///< In elements; row-major if left out.
   std::function<void()> on_release{};  ///< Runs when the last tensor over the memory is gone.
   bool read_only = false;
 };
-/// A tensor over outside memory, without a copy.
+/// A tensor over outside memory, without a copy. The memory must outlast the tensor and its views:
+/// `clone()` it, or let `on_release` own it.
 Tensor from_blob(Blob blob);
+/// The same for row-major elements: `from_blob(pixels.data(), {height, width})`. Through a pointer
+/// to const, the tensor is read-only.
+template <class T>
+Tensor from_blob(T* data, IntList shape, const std::function<void()>& on_release = {}) {
+  using Element = std::remove_const_t<T>;
+  return from_blob({.data = const_cast<Element*>(data),
+                    .dtype = dtype_of<Element>,
+                    .shape = shape,
+                    .on_release = on_release,
+                    .read_only = std::is_const_v<T>});
+}
 
 /// A copy of a vector or array of numbers, with their dtype unless told otherwise.
 template <std::ranges::contiguous_range Range>
 Tensor tensor(const Range& data, const TensorOptions& options = {}) {
-  using T = std::ranges::range_value_t<Range>;
   const auto size = static_cast<int64_t>(std::ranges::size(data));
-  return tensor(from_blob({const_cast<T*>(std::ranges::data(data)), dtype_of<T>, size}), options);
+  return tensor(from_blob(std::ranges::data(data), size), options);
 }
 
+/// The elements are not initialised.
 Tensor empty(IntList size, const TensorOptions& options = {},
              MemoryFormat format = contiguous_format);
 Tensor empty_strided(IntList size, IntList stride, const TensorOptions& options = {});
@@ -81,6 +87,9 @@ Tensor full_like(const Tensor& input, const Scalar& value, const TensorOptions& 
 /// start, start + step, ... up to but not including `end`.
 Tensor arange(const Scalar& start, const Scalar& end, const Scalar& step = 1,
               const TensorOptions& options = {});
+inline Tensor arange(const Scalar& start, const Scalar& end, const TensorOptions& options) {
+  return arange(start, end, 1, options);
+}
 Tensor arange(const Scalar& end, const TensorOptions& options = {});
 /// `steps` evenly spaced values, both ends included.
 Tensor linspace(const Scalar& start, const Scalar& end, int64_t steps,
@@ -108,3 +117,4 @@ inline constexpr TypedConstructor<int64> LongTensor;
 inline constexpr TypedConstructor<bool_> BoolTensor;
 
 }  // namespace rushlight
+#pragma GCC visibility pop

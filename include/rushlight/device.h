@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 
+#pragma GCC visibility push(default)
 namespace rushlight {
 
 enum class DeviceType : uint8_t { Cpu, Cuda, OpenCl };
@@ -32,3 +33,4 @@ Device default_device_or(Device fallback);
 std::optional<Device> set_default_device(std::optional<Device> device);
 
 }  // namespace rushlight
+#pragma GCC visibility pop

@@ -6,6 +6,7 @@
 struct DLManagedTensor;
 struct DLManagedTensorVersioned;
 
+#pragma GCC visibility push(default)
 namespace rushlight {
 
 // The caller must call the result's deleter, once. The memory is shared unless a stride is
@@ -22,3 +23,4 @@ Tensor from_dlpack(DLManagedTensorVersioned* source);
 Tensor from_dlpack(DLManagedTensor* source);
 
 }  // namespace rushlight
+#pragma GCC visibility pop

@@ -9,6 +9,7 @@
 #include <cstdint>
 #include <string_view>
 
+#pragma GCC visibility push(default)
 namespace rushlight {
 
 // X(enumerator, C++ type, name, kind, prefix of the typed constructor)
@@ -133,3 +134,4 @@ DType get_default_dtype();
 void set_default_dtype(DType dtype);
 
 }  // namespace rushlight
+#pragma GCC visibility pop

@@ -3,6 +3,7 @@
 
 #include <stdexcept>
 
+#pragma GCC visibility push(default)
 namespace rushlight {
 
 struct Error : std::runtime_error {
@@ -31,3 +32,4 @@ struct OutOfMemoryError : Error {
 };
 
 }  // namespace rushlight
+#pragma GCC visibility pop

@@ -5,6 +5,7 @@
 
 #include <string_view>
 
+#pragma GCC visibility push(default)
 namespace rushlight {
 namespace fft {
 
@@ -46,7 +47,7 @@ struct Framing {
   int64_t n_fft;
   std::optional<int64_t> hop_length{};  ///< By default, n_fft / 4.
   std::optional<int64_t> win_length{};  ///< By default, n_fft.
-  std::optional<Tensor> window{};       ///< By default, ones.
+  OptionalTensor window{};              ///< By default, ones.
   bool center = true;                   ///< Pads the signal by n_fft / 2 at both ends.
   bool normalized = false;
   std::optional<bool> onesided{};  ///< By default, for real signals.
@@ -69,3 +70,4 @@ Tensor kaiser_window(int64_t length, bool periodic = true, double beta = 12,
                      const TensorOptions& options = {});
 
 }  // namespace rushlight
+#pragma GCC visibility pop

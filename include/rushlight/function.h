@@ -18,6 +18,7 @@
 #include <memory>
 #include <vector>
 
+#pragma GCC visibility push(default)
 namespace rushlight::autograd {
 
 /// One call of an op. Members may keep anything for `backward` but tensors, which must be saved.
@@ -76,3 +77,4 @@ std::vector<Tensor> apply(TensorList inputs, Arguments&&... arguments) {
 }
 
 }  // namespace rushlight::autograd
+#pragma GCC visibility pop

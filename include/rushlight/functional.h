@@ -1,19 +1,28 @@
 // What neural networks are made of: `torch.nn.functional`.
 //
-// Images are (N, C, *spatial), or (C, *spatial) without a batch. `rank` counts the spatial
-// dimensions, and a list of one number stands for that number in each of them.
+//   namespace F = rushlight::functional;
+//   Tensor features = F::max_pool2d(F::relu(F::conv2d(images, filters, bias)), 2);
+//   Tensor loss = F::cross_entropy(F::linear(features.flatten(1), weight), labels);
+//
+// Images are (N, C, *spatial), or (C, *spatial) without a batch. A list of one number stands for
+// that number in each spatial dimension.
 #pragma once
 
 #include <rushlight/reductions.h>
+#include <rushlight/special.h>
 
 #include <string_view>
 
+#pragma GCC visibility push(default)
 namespace rushlight::functional {
 
-using OptionalTensor = std::optional<Tensor>;
+// Activations.
 
-// Activations. relu, sigmoid, tanh, softmax and log_softmax are in the enclosing namespace.
-
+using rushlight::log_softmax;
+using rushlight::relu;
+using rushlight::sigmoid;
+using rushlight::softmax;
+using rushlight::tanh;
 Tensor leaky_relu(const Tensor& input, double negative_slope = 0.01, Into into = {});
 /// A leaky_relu with a slope for each channel, or one for all.
 Tensor prelu(const Tensor& input, const Tensor& weight);
@@ -78,12 +87,35 @@ Tensor feature_dropout(const Tensor& input, double p = 0.5, bool training = true
 Tensor alpha_dropout(const Tensor& input, double p, bool training, Into into = {});
 Tensor feature_alpha_dropout(const Tensor& input, double p, bool training, Into into = {});
 
-// Convolution and pooling.
+// Convolution and pooling: conv1d, conv2d, conv3d, and likewise for the others. A convolution's
+// weight is (out channels, in channels / groups, *kernel), and a transposed one's is
+// (in channels, out channels / groups, *kernel). A pool's stride defaults to its kernel's size.
 
-/// conv1d, conv2d or conv3d, by the weight's shape: (out channels, in channels / groups, *kernel).
+#define RUSHLIGHT_DECLARE(rank)                                                                    \
+  Tensor conv##rank##d(const Tensor& input, const Tensor& weight, const OptionalTensor& bias = {}, \
+                       IntList stride = 1, IntList padding = 0, IntList dilation = 1,              \
+                       int64_t groups = 1);                                                        \
+  Tensor conv_transpose##rank##d(const Tensor& input, const Tensor& weight,                        \
+                                 const OptionalTensor& bias = {}, IntList stride = 1,              \
+                                 IntList padding = 0, IntList output_padding = 0,                  \
+                                 int64_t groups = 1, IntList dilation = 1);                        \
+  Tensor max_pool##rank##d(const Tensor& input, IntList kernel_size, DimList stride = {},          \
+                           IntList padding = 0, IntList dilation = 1, bool ceil_mode = false);     \
+  Tensor avg_pool##rank##d(const Tensor& input, IntList kernel_size, DimList stride = {},          \
+                           IntList padding = 0, bool ceil_mode = false,                            \
+                           bool count_include_pad = true,                                          \
+                           std::optional<int64_t> divisor_override = {});                          \
+  Tensor adaptive_max_pool##rank##d(const Tensor& input, IntList output_size);                     \
+  Tensor adaptive_avg_pool##rank##d(const Tensor& input, IntList output_size);
+RUSHLIGHT_DECLARE(1)
+RUSHLIGHT_DECLARE(2)
+RUSHLIGHT_DECLARE(3)
+#undef RUSHLIGHT_DECLARE
+
+// The same for any number of spatial dimensions, which the weight or `rank` gives.
+
 Tensor conv(const Tensor& input, const Tensor& weight, const OptionalTensor& bias = {},
             IntList stride = 1, IntList padding = 0, IntList dilation = 1, int64_t groups = 1);
-/// The adjoint of conv. The weight is (in channels, out channels / groups, *kernel).
 Tensor conv_transpose(const Tensor& input, const Tensor& weight, const OptionalTensor& bias = {},
                       IntList stride = 1, IntList padding = 0, IntList output_padding = 0,
                       int64_t groups = 1, IntList dilation = 1);
@@ -93,7 +125,7 @@ Tensor im2col(const Tensor& input, IntList kernel_size, IntList dilation = 1, In
 Tensor col2im(const Tensor& input, IntList output_size, IntList kernel_size, IntList dilation = 1,
               IntList padding = 0, IntList stride = 1);
 
-/// The indices count through one channel of one image. The stride defaults to the kernel's size.
+/// Also gives the indices, which count through one channel of one image.
 ValuesIndices max_pool(const Tensor& input, int64_t rank, IntList kernel_size, DimList stride = {},
                        IntList padding = 0, IntList dilation = 1, bool ceil_mode = false);
 Tensor avg_pool(const Tensor& input, int64_t rank, IntList kernel_size, DimList stride = {},
@@ -103,8 +135,7 @@ Tensor lp_pool(const Tensor& input, int64_t rank, double norm_type, IntList kern
                DimList stride = {}, bool ceil_mode = false);
 /// Puts what max_pool found back in its places, among zeros.
 Tensor max_unpool(const Tensor& input, const Tensor& indices, int64_t rank, IntList kernel_size,
-                  DimList stride = {}, IntList padding = 0,
-                  std::optional<IntList> output_size = {});
+                  DimList stride = {}, IntList padding = 0, DimList output_size = {});
 ValuesIndices adaptive_max_pool(const Tensor& input, int64_t rank, IntList output_size);
 Tensor adaptive_avg_pool(const Tensor& input, int64_t rank, IntList output_size);
 
@@ -114,9 +145,9 @@ Tensor adaptive_avg_pool(const Tensor& input, int64_t rank, IntList output_size)
 /// "reflect", "replicate" or "circular".
 Tensor pad(const Tensor& input, IntList widths, std::string_view mode = "constant",
            const std::optional<Scalar>& value = {});
-/// Resizes a batch to `size`, or by `scale_factor`.
-Tensor interpolate(const Tensor& input, std::optional<IntList> size,
-                   std::optional<std::span<const double>> scale_factor = {},
+/// Resizes a batch to `size`, or by `scale_factor`, with an entry for each spatial dimension:
+/// `interpolate(x, {8, 8})` or `interpolate(x, None, {2, 2}, "bilinear")`.
+Tensor interpolate(const Tensor& input, DimList size, const std::vector<double>& scale_factor = {},
                    std::string_view mode = "nearest", std::optional<bool> align_corners = {},
                    bool recompute_scale_factor = false, bool antialias = false);
 /// Reads a batch at the points of `grid`, whose coordinates run from -1 to 1, x first.
@@ -212,3 +243,4 @@ Tensor triplet_margin_loss(const Tensor& anchor, const Tensor& positive, const T
                            std::string_view reduction = "mean");
 
 }  // namespace rushlight::functional
+#pragma GCC visibility pop

@@ -7,6 +7,7 @@
 
 #include <string_view>
 
+#pragma GCC visibility push(default)
 namespace rushlight {
 
 /// For dim 1 of a matrix, result[i][j] = input[i][index[i][j]].
@@ -59,3 +60,4 @@ Tensor nonzero(const Tensor& input);
 Tensor nonzero_static(const Tensor& input, int64_t size, int64_t fill_value = -1);
 
 }  // namespace rushlight
+#pragma GCC visibility pop

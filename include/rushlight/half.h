@@ -4,6 +4,7 @@
 #include <bit>
 #include <cstdint>
 
+#pragma GCC visibility push(default)
 namespace rushlight {
 
 /// IEEE 754 binary16. Conversion rounds to nearest, with ties to even.
@@ -64,3 +65,4 @@ struct ComplexHalf {
 };
 
 }  // namespace rushlight
+#pragma GCC visibility pop

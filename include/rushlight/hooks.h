@@ -6,6 +6,7 @@
 #include <functional>
 #include <memory>
 
+#pragma GCC visibility push(default)
 namespace rushlight {
 
 struct Hook;
@@ -32,3 +33,4 @@ HookHandle register_post_accumulate_grad_hook(const Tensor& leaf,
                                               std::function<void(const Tensor& leaf)> hook);
 
 }  // namespace rushlight
+#pragma GCC visibility pop

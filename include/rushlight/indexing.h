@@ -1,10 +1,19 @@
-// Subscripts. Python's `x[0, 1:, None]` is `x.index({0, Slice{1}, None})`.
+// Subscripts.
+//
+//   x[0]                               x[0]
+//   x[{0, Slice{1}, None}]             x[0, 1:, None]
+//   x[{Ellipsis, Slice{None, -1, 2}}]  x[..., :-1:2]
+//   x[x > 0]                           x[x > 0]
+//   x.index_put_({Slice{}, 0}, 5)      x[:, 0] = 5
+//
+// `x.index({...})` is the same as `x[{...}]`.
 #pragma once
 
 #include <rushlight/tensor.h>
 
 #include <iterator>
 
+#pragma GCC visibility push(default)
 namespace rushlight {
 
 /// Python's `start:stop:step`. The step may be negative.
@@ -20,6 +29,7 @@ class Index {
   enum class Type : uint8_t { Integer, Slice, NewAxis, Ellipsis, Bool, Tensor };
 
   Index(Type type) : type_(type) {}
+  Index(std::nullopt_t /*none*/) : type_(Type::NewAxis) {}
   template <std::integral T>
   Index(T value)
       : type_(std::same_as<T, bool> ? Type::Bool : Type::Integer),
@@ -40,13 +50,16 @@ class Index {
   Tensor tensor_;
 };
 
-inline constexpr Index::Type None = Index::Type::NewAxis;
+/// Python's `...`: all the dimensions that the other entries leave.
 inline constexpr Index::Type Ellipsis = Index::Type::Ellipsis;
 
 /// `input[indices]`: a view, or a copy if any index is a tensor or a bool.
 Tensor index(const Tensor& input, std::span<const Index> indices);
 /// `input[indices] = value`. A bad index throws before anything is written.
 void index_put_(const Tensor& input, std::span<const Index> indices, const Operand& value);
+/// The view `start:stop:step` along one dimension.
+Tensor slice(const Tensor& input, int64_t dim, std::optional<int64_t> start,
+             std::optional<int64_t> stop = {}, int64_t step = 1);
 /// The positions at which `condition` is not zero, as one index tensor per dimension.
 std::vector<Tensor> where(const Tensor& condition);
 
@@ -73,3 +86,4 @@ class TensorIterator {
 };
 
 }  // namespace rushlight
+#pragma GCC visibility pop

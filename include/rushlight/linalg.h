@@ -9,6 +9,7 @@
 
 #include <string_view>
 
+#pragma GCC visibility push(default)
 namespace rushlight {
 namespace linalg {
 
@@ -203,3 +204,4 @@ struct USV {
 USV svd(const Tensor& input, bool some = true, bool compute_uv = true);
 
 }  // namespace rushlight
+#pragma GCC visibility pop

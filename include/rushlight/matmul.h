@@ -3,6 +3,7 @@
 
 #include <rushlight/tensor.h>
 
+#pragma GCC visibility push(default)
 namespace rushlight {
 
 /// Python's `@`: vectors, matrices, or stacks of matrices whose leading dimensions broadcast.
@@ -13,3 +14,4 @@ Tensor mm(const Tensor& input, const Tensor& other);
 Tensor dot(const Tensor& input, const Tensor& other);
 
 }  // namespace rushlight
+#pragma GCC visibility pop

@@ -6,6 +6,7 @@
 
 #include <string_view>
 
+#pragma GCC visibility push(default)
 namespace rushlight {
 
 // Diagonals are numbered from the main one, upward.
@@ -63,3 +64,4 @@ Tensor tensordot(const Tensor& a, const Tensor& b, IntList dims_a, IntList dims_
 Tensor einsum(std::string_view equation, TensorList operands);
 
 }  // namespace rushlight
+#pragma GCC visibility pop

@@ -11,6 +11,7 @@
 #include <array>
 #include <variant>
 
+#pragma GCC visibility push(default)
 namespace rushlight::optim {
 
 struct SGDOptions {
@@ -22,7 +23,6 @@ struct SGDOptions {
   bool maximize = false;
 };
 
-/// With `decoupled_weight_decay`, this is AdamW.
 struct AdamOptions {
   double lr = 1e-3;
   std::array<double, 2> betas{0.9, 0.999};
@@ -31,6 +31,18 @@ struct AdamOptions {
   bool amsgrad = false;
   bool decoupled_weight_decay = false;
   bool maximize = false;
+};
+
+/// Adam with decoupled weight decay, of which it has some by default.
+struct AdamWOptions {
+  double lr = 1e-3;
+  std::array<double, 2> betas{0.9, 0.999};
+  double eps = 1e-8;
+  double weight_decay = 1e-2;
+  bool amsgrad = false;
+  bool maximize = false;
+
+  operator AdamOptions() const { return {lr, betas, eps, weight_decay, amsgrad, true, maximize}; }
 };
 
 struct AdamaxOptions {
@@ -124,10 +136,21 @@ void step(std::span<ParamState> states, const Options& options, bool differentia
 /// Drops the parameter's gradient, or fills it with zeros.
 void zero_grad(const Tensor& param, bool set_to_none = true);
 
+/// Throws for an option that is out of range, no parameters, or one that is not a leaf.
+void check(TensorList params, const Options& options);
+
+/// Scales the gradients down so that their joint norm is at most `max_norm`. Returns that norm as
+/// it was before.
+Tensor clip_grad_norm_(TensorList params, double max_norm, double norm_type = 2);
+/// Limits each element of the gradients to [-clip_value, clip_value].
+void clip_grad_value_(TensorList params, double clip_value);
+
+/// Holds handles to the parameters, and changes their elements in place.
 template <class Settings>
 class Optimizer {
  public:
   explicit Optimizer(TensorList params, const Settings& settings = {}) : options(settings) {
+    optim::check(params, options);
     for (const Tensor& param : params) states.push_back({param});
   }
 
@@ -143,6 +166,7 @@ class Optimizer {
 
 using SGD = Optimizer<SGDOptions>;
 using Adam = Optimizer<AdamOptions>;
+using AdamW = Optimizer<AdamWOptions>;
 using Adamax = Optimizer<AdamaxOptions>;
 using NAdam = Optimizer<NAdamOptions>;
 using RAdam = Optimizer<RAdamOptions>;
@@ -153,3 +177,4 @@ using ASGD = Optimizer<ASGDOptions>;
 using Rprop = Optimizer<RpropOptions>;
 
 }  // namespace rushlight::optim
+#pragma GCC visibility pop

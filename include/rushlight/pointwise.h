@@ -3,21 +3,15 @@
 
 #include <rushlight/tensor.h>
 
+#pragma GCC visibility push(default)
 namespace rushlight {
 
-#define RUSHLIGHT_DECLARE(name, doc)                                    \
-  Tensor name(const Tensor& input, Into into = {});                     \
-  inline Tensor Tensor::name() const { return rushlight::name(*this); } \
-  inline Tensor Tensor::name##_() const { return rushlight::name(*this, Into::self(*this)); }
+// The ops of pointwise_list.h: `exp(x)`, `maximum(x, y)` and so on.
+#define RUSHLIGHT_DECLARE(name, doc) Tensor name(const Tensor& input, Into into = {});
 RUSHLIGHT_UNARY_OPS(RUSHLIGHT_DECLARE)
 #undef RUSHLIGHT_DECLARE
-
-#define RUSHLIGHT_DECLARE(name, doc)                                                               \
-  Tensor name(const Operand& input, const Operand& other, Into into = {});                         \
-  inline Tensor Tensor::name(const Operand& other) const { return rushlight::name(*this, other); } \
-  inline Tensor Tensor::name##_(const Operand& other) const {                                      \
-    return rushlight::name(*this, other, Into::self(*this));                                       \
-  }
+#define RUSHLIGHT_DECLARE(name, doc) \
+  Tensor name(const Operand& input, const Operand& other, Into into = {});
 RUSHLIGHT_BINARY_OPS(RUSHLIGHT_DECLARE)
 #undef RUSHLIGHT_DECLARE
 
@@ -72,8 +66,19 @@ bool allclose(const Tensor& input, const Tensor& other, double rtol = 1e-5, doub
 /// they are of a higher kind than the tensors with dimensions.
 DType result_type(std::span<const Operand> operands);
 
+// The operators are Python's, with a tensor or a number on either side: `2 * x + y`, `x > 0`.
+// `/` divides exactly, `%` has the divisor's sign, and `x += y` writes into the elements of x.
+// A comparison gives a bool tensor; combine those with `&`, `|` and `~`. For `@` and `**`, call
+// `matmul` and `pow`.
+
 inline Tensor operator-(const Tensor& input) { return neg(input); }
 inline Tensor operator~(const Tensor& input) { return bitwise_not(input); }
+inline Tensor operator<<(const Tensor& input, const Operand& count) {
+  return bitwise_left_shift(input, count);
+}
+inline Tensor operator>>(const Tensor& input, const Operand& count) {
+  return bitwise_right_shift(input, count);
+}
 
 #define RUSHLIGHT_OPERATOR(symbol, name)                                      \
   inline Tensor operator symbol(const Operand& input, const Operand& other) { \
@@ -102,3 +107,4 @@ RUSHLIGHT_OPERATOR(>=, ge)
 #undef RUSHLIGHT_OPERATOR
 
 }  // namespace rushlight
+#pragma GCC visibility pop

@@ -1,4 +1,4 @@
-// The element-wise ops with a plain signature. A line here declares the function, the method and
+// The element-wise ops with a plain signature. A line here gives the function, the method and
 // the in-place method in C++, and enters them in the table that Python is built from.
 #pragma once
 

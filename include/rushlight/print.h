@@ -1,4 +1,4 @@
-// Tensors as text, laid out as PyTorch prints them.
+// Tensors as text, laid out as PyTorch prints them: `std::cout << x << x.shape()`.
 #pragma once
 
 #include <rushlight/tensor.h>
@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 
+#pragma GCC visibility push(default)
 namespace rushlight {
 
 struct PrintOptions {
@@ -30,3 +31,4 @@ std::ostream& operator<<(std::ostream& stream, Device device);
 std::ostream& operator<<(std::ostream& stream, const Scalar& number);
 
 }  // namespace rushlight
+#pragma GCC visibility pop

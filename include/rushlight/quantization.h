@@ -4,6 +4,7 @@
 
 #include <rushlight/tensor.h>
 
+#pragma GCC visibility push(default)
 namespace rushlight {
 
 enum class QScheme : uint8_t { PerTensorAffine, PerChannelAffine, PerChannelAffineFloatQParams };
@@ -34,3 +35,4 @@ Tensor fake_quantize_per_channel_affine(const Tensor& input, const Tensor& scale
                                         int64_t quant_max);
 
 }  // namespace rushlight
+#pragma GCC visibility pop

@@ -6,6 +6,7 @@
 
 #include <memory>
 
+#pragma GCC visibility push(default)
 namespace rushlight {
 
 class RandomStream;
@@ -112,3 +113,4 @@ Tensor multinomial(const Tensor& weights, int64_t samples, bool replacement = fa
                    const Generator* generator = nullptr);
 
 }  // namespace rushlight
+#pragma GCC visibility pop

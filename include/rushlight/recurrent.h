@@ -5,6 +5,7 @@
 
 #include <utility>
 
+#pragma GCC visibility push(default)
 namespace rushlight {
 
 struct RecurrentOptions {
@@ -47,15 +48,14 @@ RecurrentResult rnn_relu(const Tensor& input, const Tensor& hx, TensorList param
 // One step: the next state, from an input of [batch, features] and states of [batch, size].
 
 std::pair<Tensor, Tensor> lstm_cell(const Tensor& input, TensorList hx, const Tensor& w_ih,
-                                    const Tensor& w_hh, const std::optional<Tensor>& b_ih = {},
-                                    const std::optional<Tensor>& b_hh = {});
+                                    const Tensor& w_hh, const OptionalTensor& b_ih = {},
+                                    const OptionalTensor& b_hh = {});
 Tensor gru_cell(const Tensor& input, const Tensor& hx, const Tensor& w_ih, const Tensor& w_hh,
-                const std::optional<Tensor>& b_ih = {}, const std::optional<Tensor>& b_hh = {});
+                const OptionalTensor& b_ih = {}, const OptionalTensor& b_hh = {});
 Tensor rnn_tanh_cell(const Tensor& input, const Tensor& hx, const Tensor& w_ih, const Tensor& w_hh,
-                     const std::optional<Tensor>& b_ih = {},
-                     const std::optional<Tensor>& b_hh = {});
+                     const OptionalTensor& b_ih = {}, const OptionalTensor& b_hh = {});
 Tensor rnn_relu_cell(const Tensor& input, const Tensor& hx, const Tensor& w_ih, const Tensor& w_hh,
-                     const std::optional<Tensor>& b_ih = {},
-                     const std::optional<Tensor>& b_hh = {});
+                     const OptionalTensor& b_ih = {}, const OptionalTensor& b_hh = {});
 
 }  // namespace rushlight
+#pragma GCC visibility pop

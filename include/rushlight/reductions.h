@@ -3,6 +3,7 @@
 
 #include <rushlight/pointwise.h>
 
+#pragma GCC visibility push(default)
 namespace rushlight {
 
 struct ValuesIndices {
@@ -37,3 +38,4 @@ Tensor argmax(const Tensor& input, std::optional<int64_t> dim = {}, bool keepdim
 Tensor argmin(const Tensor& input, std::optional<int64_t> dim = {}, bool keepdim = false);
 
 }  // namespace rushlight
+#pragma GCC visibility pop

@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#pragma GCC visibility push(default)
 namespace rushlight {
 
 inline constexpr std::string_view version = "0.1.0";
@@ -25,3 +26,4 @@ int64_t cached_host_bytes();
 void empty_host_cache();
 
 }  // namespace rushlight
+#pragma GCC visibility pop

@@ -7,6 +7,7 @@
 #include <concepts>
 #include <cstdint>
 
+#pragma GCC visibility push(default)
 namespace rushlight {
 
 class Scalar {
@@ -70,3 +71,4 @@ class Scalar {
 };
 
 }  // namespace rushlight
+#pragma GCC visibility pop

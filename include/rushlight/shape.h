@@ -5,8 +5,10 @@
 
 #include <cstdint>
 #include <initializer_list>
+#include <optional>
 #include <vector>
 
+#pragma GCC visibility push(default)
 namespace rushlight {
 
 inline constexpr int64_t kMaxDims = 128;
@@ -14,7 +16,8 @@ inline constexpr int64_t kMaxDims = 128;
 /// One integer per dimension.
 using Dims = SmallVector<int64_t, 5>;
 
-/// A borrowed list of integers, written as `{2, 3}`, a single integer or a container.
+/// A borrowed list of integers, written as `{2, 3}`, a single integer or a vector. It is for
+/// arguments: a variable that keeps a list is a Size.
 class IntList {
  public:
   constexpr IntList() = default;
@@ -36,6 +39,7 @@ class IntList {
     return {data_ + count, size_ - count};
   }
   [[nodiscard]] Dims copy() const { return {begin(), end()}; }
+  [[nodiscard]] std::vector<int64_t> vec() const { return {begin(), end()}; }
 
   /// The product of the entries.
   [[nodiscard]] constexpr int64_t numel() const {
@@ -60,7 +64,10 @@ class IntList {
 /// A list of integers that owns them.
 class Size : public IntList {
  public:
-  explicit Size(IntList items) : items_(items.copy()) { point_at_items(); }
+  Size() = default;
+  Size(IntList items) : items_(items.copy()) { point_at_items(); }
+  Size(const Dims& items) : Size(IntList(items)) {}
+  Size(const std::vector<int64_t>& items) : Size(IntList(items)) {}
   Size(std::initializer_list<int64_t> items) : Size(IntList(items)) {}
   Size(const Size& other) : Size(IntList(other)) {}
   Size& operator=(const Size& other) {
@@ -75,10 +82,11 @@ class Size : public IntList {
   Dims items_;
 };
 
-/// The dimensions that an op works on. Left out, it means all of them.
+/// An IntList that may be left out. Where it names dimensions, that means all of them.
 class DimList {
  public:
   constexpr DimList() = default;
+  constexpr DimList(std::nullopt_t /*none*/) {}
   constexpr DimList(IntList dims) : dims_(dims), given_(true) {}
   constexpr DimList(const std::initializer_list<int64_t>& dims) : DimList(IntList(dims)) {}
   DimList(const std::vector<int64_t>& dims) : DimList(IntList(dims)) {}
@@ -106,3 +114,4 @@ inline constexpr MemoryFormat channels_last = MemoryFormat::ChannelsLast;
 inline constexpr MemoryFormat channels_last_3d = MemoryFormat::ChannelsLast3d;
 
 }  // namespace rushlight
+#pragma GCC visibility pop

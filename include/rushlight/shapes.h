@@ -6,6 +6,7 @@
 
 #include <string_view>
 
+#pragma GCC visibility push(default)
 namespace rushlight {
 
 // Views
@@ -88,3 +89,4 @@ Tensor set_(const Tensor& input, const Tensor& source, int64_t storage_offset, I
             IntList stride = {});
 
 }  // namespace rushlight
+#pragma GCC visibility pop

@@ -5,6 +5,7 @@
 
 #include <string_view>
 
+#pragma GCC visibility push(default)
 namespace rushlight {
 
 ValuesIndices sort(const Tensor& input, int64_t dim = -1, bool descending = false);
@@ -43,8 +44,7 @@ Unique unique(const Tensor& input, std::optional<int64_t> dim = {});
 Unique unique_consecutive(const Tensor& input, std::optional<int64_t> dim = {});
 
 /// How often each non-negative integer occurs, or the sum of its weights.
-Tensor bincount(const Tensor& input, const std::optional<Tensor>& weights = {},
-                int64_t minlength = 0);
+Tensor bincount(const Tensor& input, const OptionalTensor& weights = {}, int64_t minlength = 0);
 /// Counts in bins of equal width. If min equals max, they span the data.
 Tensor histc(const Tensor& input, int64_t bins = 100, double min = 0, double max = 0);
 
@@ -52,7 +52,8 @@ struct Histogram {
   Tensor hist;
   Tensor bin_edges;
 };
-Histogram histogram(const Tensor& input, const Tensor& bin_edges,
-                    const std::optional<Tensor>& weight = {}, bool density = false);
+Histogram histogram(const Tensor& input, const Tensor& bin_edges, const OptionalTensor& weight = {},
+                    bool density = false);
 
 }  // namespace rushlight
+#pragma GCC visibility pop

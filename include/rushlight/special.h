@@ -3,6 +3,7 @@
 
 #include <rushlight/tensor.h>
 
+#pragma GCC visibility push(default)
 namespace rushlight {
 
 /// log(x / (1 - x)), after limiting x to [eps, 1 - eps].
@@ -41,3 +42,4 @@ Tensor zeta(const Operand& input, const Operand& other);
 
 }  // namespace special
 }  // namespace rushlight
+#pragma GCC visibility pop

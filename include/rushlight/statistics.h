@@ -5,6 +5,7 @@
 
 #include <utility>
 
+#pragma GCC visibility push(default)
 namespace rushlight {
 
 /// The sum of squared deviations is divided by the count less `correction`.
@@ -30,8 +31,8 @@ struct MinMax {
 MinMax aminmax(const Tensor& input, std::optional<int64_t> dim = {}, bool keepdim = false);
 
 /// Rows are variables, and columns are observations, which weights may count or scale.
-Tensor cov(const Tensor& input, int64_t correction = 1, const std::optional<Tensor>& fweights = {},
-           const std::optional<Tensor>& aweights = {});
+Tensor cov(const Tensor& input, int64_t correction = 1, const OptionalTensor& fweights = {},
+           const OptionalTensor& aweights = {});
 Tensor corrcoef(const Tensor& input);
 
 /// The p-norm of the elements along `dim`, without overflow on the way. `p` may be infinite.
@@ -54,9 +55,10 @@ Tensor logcumsumexp(const Tensor& input, int64_t dim);
 
 /// The differences between neighbours, taken `n` times.
 Tensor diff(const Tensor& input, int64_t n = 1, int64_t dim = -1,
-            const std::optional<Tensor>& prepend = {}, const std::optional<Tensor>& append = {});
+            const OptionalTensor& prepend = {}, const OptionalTensor& append = {});
 /// The integral by the trapezoid rule. `x` is the spacing, or a tensor of the points.
 Tensor trapezoid(const Tensor& y, const Operand& x = 1, int64_t dim = -1);
 Tensor cumulative_trapezoid(const Tensor& y, const Operand& x = 1, int64_t dim = -1);
 
 }  // namespace rushlight
+#pragma GCC visibility pop

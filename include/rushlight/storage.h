@@ -8,6 +8,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#pragma GCC visibility push(default)
 namespace rushlight {
 
 class Backend;
@@ -80,8 +81,8 @@ class Storage {
  private:
   struct Growth;
 
-  Storage(Backend& backend, std::byte* data, int64_t nbytes, Deleter deleter, void* context)
-      : data_(data), nbytes_(nbytes), backend_(&backend), deleter_(deleter), context_(context) {}
+  Storage(Backend& backend, std::byte* data, int64_t nbytes, Deleter give_back, void* context)
+      : data_(data), nbytes_(nbytes), backend_(&backend), deleter_(give_back), context_(context) {}
   void destroy() noexcept;
 
   RefCount refs_;
@@ -97,3 +98,4 @@ class Storage {
 };
 
 }  // namespace rushlight
+#pragma GCC visibility pop

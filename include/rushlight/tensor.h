@@ -1,4 +1,8 @@
 // Tensor: a shared handle to a strided view of a Storage.
+//
+//   Tensor x = tensor({{1.0, 2.0}, {3.0, 4.0}});
+//   Tensor y = (2 * x + 1).matmul(x.t()).softmax(-1);
+//   float first = y[0][0].item<float>();
 #pragma once
 
 #include <rushlight/detail/tensor_impl.h>
@@ -9,18 +13,29 @@
 #include <rushlight/shape.h>
 
 #include <concepts>
+#include <functional>
 #include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
+#pragma GCC visibility push(default)
 namespace rushlight {
 
+class Generator;
 class GradFn;
+class HookHandle;
 class Index;
 class Tensor;
 class TensorIterator;
 struct ValuesIndices;
+
+/// What a new tensor is like, written with designators: `zeros({2, 3}, {.dtype = int32})`.
+struct TensorOptions {
+  std::optional<DType> dtype{};
+  std::optional<Device> device{};
+  bool requires_grad = false;
+};
 
 /// A borrowed argument that is either a tensor or a plain number.
 class Operand {
@@ -39,14 +54,18 @@ class Operand {
   Scalar scalar_;
 };
 
+/// How `div` rounds: not at all, toward zero, or down.
 enum class Rounding : uint8_t { None, Trunc, Floor };
+
+/// Python's `None`: an argument that is left out, the open end of a Slice, or a new axis.
+inline constexpr std::nullopt_t None = std::nullopt;
 
 /// Copying a Tensor copies the handle, and `const` applies to the handle, not to the elements.
 /// Most methods forward to the function of the same name, which is where they are documented.
 /// A method that ends in an underscore works in place and returns the tensor.
 class Tensor {
  public:
-  /// An undefined tensor, C++'s `None`. Using one throws.
+  /// An undefined tensor. It stands for no tensor at all, and computing with it throws.
   Tensor() = default;
   explicit Tensor(Ref<TensorImpl> impl) : impl_(std::move(impl)) {}
   Tensor(const Tensor&) = default;
@@ -56,6 +75,7 @@ class Tensor {
   Tensor& operator=(Tensor&&) & = default;
 
   [[nodiscard]] bool defined() const { return static_cast<bool>(impl_); }
+  /// Whether both are handles to one tensor: Python's `is`.
   [[nodiscard]] bool is_same(const Tensor& other) const { return impl_ == other.impl_; }
   TensorImpl& impl() const {
     if (!impl_) [[unlikely]]
@@ -68,14 +88,17 @@ class Tensor {
 
   /// Borrowed from the tensor, unless that is a temporary.
   IntList shape() const& { return impl().geometry.sizes; }
-  Size shape() const&& { return Size(shape()); }
-  Size size() const { return Size(shape()); }
+  Size shape() const&& { return shape(); }
+  Size size() const { return shape(); }
+  Size sizes() const { return shape(); }
   int64_t size(int64_t dim) const { return shape()[axis_for("size", dim)]; }
   int64_t dim() const { return shape().rank(); }
   int64_t ndim() const { return dim(); }
   int64_t numel() const { return impl().numel; }
   DType dtype() const { return impl().dtype; }
   Device device() const { return untyped_storage().device(); }
+  /// The dtype and the device, for making a tensor to go with this one.
+  TensorOptions options() const { return {dtype(), device()}; }
   bool is_cpu() const { return device().type == DeviceType::Cpu; }
   bool is_cuda() const { return device().type == DeviceType::Cuda; }
   bool is_floating_point() const { return rushlight::is_floating_point(dtype()); }
@@ -86,7 +109,8 @@ class Tensor {
 
   const Geometry& geometry() const { return impl().geometry; }
   IntList stride() const& { return geometry().strides; }
-  Size stride() const&& { return Size(stride()); }
+  Size stride() const&& { return stride(); }
+  Size strides() const { return stride(); }
   int64_t stride(int64_t dim) const { return stride()[axis_for("stride", dim)]; }
   int64_t storage_offset() const { return geometry().offset; }
   int64_t element_size() const { return rushlight::element_size(dtype()); }
@@ -95,15 +119,18 @@ class Tensor {
   std::byte* data_ptr() const {
     return untyped_storage().data_ptr() + (storage_offset() * element_size());
   }
-  /// The first element. Throws unless T matches the dtype.
+  /// The first element, in the memory of the tensor's device. The others lie `stride()` apart, so
+  /// call `contiguous()` first to read them in order. Throws unless T matches the dtype.
   template <class T>
   T* data_ptr() const {
-    if (dtype() != dtype_of<T>) [[unlikely]]
-      fail_element_type(dtype_of<T>);
+    constexpr DType kWanted = dtype_of<std::remove_const_t<T>>;
+    if (dtype() != kWanted) [[unlikely]]
+      fail_element_type(kWanted);
     return reinterpret_cast<T*>(data_ptr());
   }
   bool is_contiguous() const { return impl().contiguous; }
   bool is_contiguous(MemoryFormat format) const;
+  /// The tensor itself if it has this layout, and otherwise a copy that has.
   Tensor contiguous(MemoryFormat format = contiguous_format) const;
   Tensor clone(MemoryFormat format = preserve_format) const;
   Tensor copy(MemoryFormat format = preserve_format) const { return clone(format); }
@@ -138,12 +165,12 @@ class Tensor {
 
   /// The value of a tensor with one element.
   Scalar item() const;
-  /// Whether that value is not zero.
-  explicit operator bool() const { return !item().equals(0); }
   template <class T>
   T item() const {
     return item().to<T>();
   }
+  /// Whether that value is not zero. To ask if there is a tensor at all, use `defined()`.
+  explicit operator bool() const { return !item().equals(0); }
   /// The elements in row-major order, cast to T.
   template <class T>
   std::vector<T> tolist() const {
@@ -157,9 +184,11 @@ class Tensor {
   Tensor view(DType dtype) const;
   Tensor view_as(const Tensor& other) const { return view(other.shape()); }
   Tensor reshape(IntList shape) const;
+  Tensor reshape_as(const Tensor& other) const { return reshape(other.shape()); }
   Tensor flatten(int64_t start_dim = 0, int64_t end_dim = -1) const;
   Tensor as_strided(IntList size, IntList stride, std::optional<int64_t> storage_offset = {}) const;
   Tensor expand(IntList size) const;
+  Tensor expand_as(const Tensor& other) const { return expand(other.shape()); }
   Tensor repeat(IntList repeats) const;
   Tensor permute(IntList dims) const;
   Tensor transpose(int64_t dim0, int64_t dim1) const;
@@ -181,15 +210,44 @@ class Tensor {
   }
   std::vector<Tensor> chunk(int64_t chunks, int64_t dim = 0) const;
 
-  // indexing.h
+  // shapes.h and matrices.h
+
+  Tensor narrow(int64_t dim, int64_t start, int64_t length) const;
+  Tensor select(int64_t dim, int64_t index) const;
+  std::vector<Tensor> unbind(int64_t dim = 0) const;
+  Tensor movedim(IntList source, IntList destination) const;
+  Tensor unflatten(int64_t dim, IntList sizes) const;
+  Tensor unfold(int64_t dim, int64_t size, int64_t step) const;
+  Tensor flip(IntList dims) const;
+  Tensor roll(IntList shifts, IntList dims = {}) const;
+  Tensor diagonal(int64_t offset = 0, int64_t dim1 = 0, int64_t dim2 = 1) const;
+  Tensor tril(int64_t diagonal = 0) const;
+  Tensor triu(int64_t diagonal = 0) const;
+
+  // indexing.h and gather.h
 
   Tensor operator[](const Index& index) const;
+  Tensor operator[](std::initializer_list<Index> indices) const { return index(indices); }
   Tensor index(std::initializer_list<Index> indices) const;
   Tensor index_put_(std::initializer_list<Index> indices, const Operand& value) const;
+  Tensor slice(int64_t dim, std::optional<int64_t> start, std::optional<int64_t> stop = {},
+               int64_t step = 1) const;
+  Tensor gather(int64_t dim, const Tensor& index) const;
+  Tensor scatter(int64_t dim, const Tensor& index, const Operand& src) const;
+  Tensor scatter_(int64_t dim, const Tensor& index, const Operand& src) const;
+  Tensor scatter_add_(int64_t dim, const Tensor& index, const Tensor& src) const;
+  Tensor index_select(int64_t dim, const Tensor& index) const;
+  Tensor index_add_(int64_t dim, const Tensor& index, const Tensor& source,
+                    const Scalar& alpha = 1) const;
+  Tensor masked_fill(const Tensor& mask, const Operand& value) const;
+  Tensor masked_fill_(const Tensor& mask, const Operand& value) const;
+  Tensor masked_select(const Tensor& mask) const;
+  Tensor nonzero() const;
+  /// `for (Tensor row : x)` walks the first dimension.
   TensorIterator begin() const;
   TensorIterator end() const;
 
-  // pointwise.h
+  // pointwise.h. Each op in pointwise_list.h, such as `exp` or `mul`, is a method in both forms.
 
 #define RUSHLIGHT_METHODS(name, doc) \
   Tensor name() const;               \
@@ -211,6 +269,9 @@ class Tensor {
   Tensor pow_(const Operand& exponent) const;
   Tensor clamp(const std::optional<Operand>& min, const std::optional<Operand>& max = {}) const;
   Tensor clamp_(const std::optional<Operand>& min, const std::optional<Operand>& max = {}) const;
+  Tensor addcmul_(const Tensor& tensor1, const Tensor& tensor2, const Scalar& value = 1) const;
+  Tensor addcdiv_(const Tensor& tensor1, const Tensor& tensor2, const Scalar& value = 1) const;
+  Tensor lerp_(const Tensor& end, const Operand& weight) const;
   Tensor conj() const;
   bool equal(const Tensor& other) const;
   bool allclose(const Tensor& other, double rtol = 1e-5, double atol = 1e-8,
@@ -220,12 +281,16 @@ class Tensor {
 
   Tensor matmul(const Tensor& other) const;
   Tensor mm(const Tensor& other) const;
+  Tensor bmm(const Tensor& other) const;
   Tensor dot(const Tensor& other) const;
 
   // reductions.h
 
   Tensor sum(DimList dim = {}, bool keepdim = false, std::optional<DType> dtype = {}) const;
   Tensor mean(DimList dim = {}, bool keepdim = false, std::optional<DType> dtype = {}) const;
+  Tensor prod(DimList dim = {}, bool keepdim = false, std::optional<DType> dtype = {}) const;
+  Tensor amax(DimList dim = {}, bool keepdim = false) const;
+  Tensor amin(DimList dim = {}, bool keepdim = false) const;
   Tensor all(DimList dim = {}, bool keepdim = false) const;
   Tensor any(DimList dim = {}, bool keepdim = false) const;
   Tensor max() const;
@@ -239,11 +304,32 @@ class Tensor {
   Tensor argmax(std::optional<int64_t> dim = {}, bool keepdim = false) const;
   Tensor argmin(std::optional<int64_t> dim = {}, bool keepdim = false) const;
 
-  // Autograd
+  // statistics.h, special.h and sorting.h
+
+  Tensor var(DimList dim = {}, double correction = 1, bool keepdim = false) const;
+  Tensor std(DimList dim = {}, double correction = 1, bool keepdim = false) const;
+  Tensor norm(double p = 2, DimList dim = {}, bool keepdim = false) const;
+  Tensor cumsum(int64_t dim, std::optional<DType> dtype = {}) const;
+  Tensor cumprod(int64_t dim, std::optional<DType> dtype = {}) const;
+  Tensor softmax(int64_t dim, std::optional<DType> dtype = {}) const;
+  Tensor log_softmax(int64_t dim, std::optional<DType> dtype = {}) const;
+  Tensor logsumexp(IntList dim, bool keepdim = false) const;
+  ValuesIndices sort(int64_t dim = -1, bool descending = false) const;
+  Tensor argsort(int64_t dim = -1, bool descending = false) const;
+  ValuesIndices topk(int64_t k, int64_t dim = -1, bool largest = true) const;
+
+  // random.h
+
+  Tensor uniform_(double from = 0, double to = 1, const Generator* generator = nullptr) const;
+  Tensor normal_(double mean = 0, double std = 1, const Generator* generator = nullptr) const;
+  Tensor bernoulli_(const Operand& p = 0.5, const Generator* generator = nullptr) const;
+
+  // autograd.h and hooks.h
 
   bool requires_grad() const {
     return impl().requires_grad || (impl_->base && impl_->base->requires_grad);
   }
+  /// Makes ops on this leaf record their history, so that backward can reach it.
   Tensor requires_grad_(bool requires_grad = true) const;
   /// The accumulated gradient, undefined until a backward pass reaches the tensor.
   Tensor grad() const;
@@ -253,10 +339,14 @@ class Tensor {
   /// Makes backward fill `grad()` although the tensor is not a leaf.
   void retain_grad() const;
   bool retains_grad() const;
+  HookHandle register_hook(std::function<Tensor(const Tensor& grad)> hook) const;
+  /// Adds this tensor's derivatives into the `grad()` of each leaf that it came from. `gradient`
+  /// weights the elements, and may be left out if there is only one.
   void backward(const Tensor& gradient = {}, std::optional<bool> retain_graph = {},
                 bool create_graph = false) const;
   /// The same memory without history. Autograd still notices writes through it.
   Tensor detach() const;
+  Tensor detach_() const;
   /// The same memory without history. Autograd does not notice writes through it.
   Tensor data() const;
   /// Points the tensor at the memory of `data`. Graphs already built keep the old values.
@@ -267,7 +357,7 @@ class Tensor {
     const int64_t rank = this->dim();
     if (dim < -rank || dim >= rank) [[unlikely]]
       fail_axis(op, dim);
-    return dim < 0 ? dim + rank : dim;
+    return static_cast<size_t>(dim < 0 ? dim + rank : dim);
   }
 
   [[noreturn]] void fail_axis(const char* op, int64_t dim) const;
@@ -275,6 +365,16 @@ class Tensor {
   [[noreturn]] void fail_element_type(DType wanted) const;
 
   Ref<TensorImpl> impl_;
+};
+
+/// An argument that may be left out: as `{}`, as `None` or as an undefined tensor.
+struct OptionalTensor : std::optional<Tensor> {
+  OptionalTensor() = default;
+  OptionalTensor(std::nullopt_t /*none*/) {}
+  OptionalTensor(Tensor tensor) {
+    if (tensor.defined()) emplace(std::move(tensor));
+  }
+  OptionalTensor(const std::optional<Tensor>& tensor) : OptionalTensor(tensor.value_or(Tensor())) {}
 };
 
 /// A borrowed list of tensors, written as `{a, b}` or a container.
@@ -313,3 +413,4 @@ constexpr bool is_tensor(const T& /*value*/) {
 }
 
 }  // namespace rushlight
+#pragma GCC visibility pop

@@ -3,6 +3,7 @@
 
 #include <rushlight/tensor.h>
 
+#pragma GCC visibility push(default)
 namespace rushlight {
 
 /// A view with another shape; one size may be -1. Throws if no strides can express it.
@@ -51,3 +52,4 @@ Tensor stack(TensorList tensors, int64_t dim = 0);
 bool shares_memory(const Tensor& input, const Tensor& other);
 
 }  // namespace rushlight
+#pragma GCC visibility pop

@@ -93,7 +93,7 @@ Tensor frombuffer(HostObject buffer, DType dtype, int64_t count, int64_t offset,
   if (reinterpret_cast<uintptr_t>(data) % alignment != 0)
     fail<ValueError>("frombuffer: at offset ", offset, " the memory is not aligned for ", dtype,
                      "; copy that part first, as bytearray(buffer[offset:]) does");
-  return from_blob({data, dtype, count, {}, [borrowed] {}, view.readonly != 0})
+  return from_blob({data, dtype, {count}, {}, [borrowed] {}, view.readonly != 0})
       .requires_grad_(requires_grad);
 }
 

@@ -21,7 +21,7 @@ Tensor seed_gradient(const char* op, const Tensor& output, const Tensor& given) 
          ": grad can be implicitly created only for scalar outputs that are real, but this one is ",
          output.dtype(), output.shape(), "; reduce it with sum() or mean(), or pass a gradient");
   }
-  return ones(output.shape(), options_like(output));
+  return ones(output.shape(), output.options());
 }
 
 std::vector<Tensor> run(const char* op, TensorList outputs, TensorList gradients,

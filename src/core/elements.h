@@ -1,7 +1,7 @@
 // From a dtype to its C++ type, and casts between those types.
 #pragma once
 
-#include <rushlight/dtype.h>
+#include <rushlight/scalar.h>
 
 #include <complex>
 #include <type_traits>
@@ -67,7 +67,7 @@ DType default_dtype_of(Kind kind);
 double largest_finite(DType dtype);
 
 /// Throws unless `value` can be stored in `dtype` without overflow.
-void check_fits(const char* op, const class Scalar& value, DType dtype);
+void check_fits(const char* op, const Scalar& value, DType dtype);
 
 /// A cast between any two element types. A cast to a real type drops the imaginary part.
 template <class To, class From>

@@ -7,6 +7,7 @@
 namespace rushlight {
 
 Library::Library(std::span<const std::string> candidates) {
+  if (!is_possible()) fail("a program that is linked with -static cannot open shared libraries");
   std::string complaint;
   for (const std::string& candidate : candidates) {
     handle_ = dlopen(candidate.c_str(), RTLD_LAZY | RTLD_LOCAL);
@@ -16,6 +17,9 @@ Library::Library(std::span<const std::string> candidates) {
   }
   fail(complaint);
 }
+
+// There `dlopen` would bring in a second C library, which crashes on starting a thread.
+bool Library::is_possible() { return dlsym(RTLD_DEFAULT, "malloc") != nullptr; }
 
 void Library::preload_neighbour(const std::string& file) const {
   if (const size_t slash = name_.rfind('/'); slash != std::string::npos)

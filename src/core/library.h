@@ -13,6 +13,9 @@ class Library {
   explicit Library(std::span<const std::string> candidates);
   explicit Library(const std::string& name) : Library({&name, 1}) {}
 
+  /// False in a program that is linked with -static.
+  static bool is_possible();
+
   /// Opens a file from this library's folder, if it is there, so that the loader knows it by name.
   void preload_neighbour(const std::string& file) const;
 

@@ -230,6 +230,21 @@ void replace(const std::string& path, const Contents& contents) {
 
 }  // namespace
 
+Tensor Contents::at(const std::string& name) const {
+  if (const auto found = tensors.find(name); found != tensors.end()) return found->second;
+  constexpr size_t kLongestList = 400;
+  std::string names;
+  for (const auto& [other, tensor] : tensors) {
+    names += names.empty() ? "" : ", ";
+    if (names.size() > kLongestList) {
+      names += "...";
+      break;
+    }
+    names += other;
+  }
+  fail<IndexError>("safetensors: there is no tensor called '", name, "' among [", names, "]");
+}
+
 Contents load(const std::string& path) {
   try {
     return read(map_file(path));

@@ -83,7 +83,7 @@ void differentiate_overwrite(Backward& pass, const Along& along) {
   if (pass.needs(1)) pass.give(1, take_along(pass.grad(), along));
   if (!pass.needs(0)) return;
   pass.give(0, pass.grad().clone());
-  put_along(pass.input_grads[0], along, zeros({}, options_like(pass.grad())));
+  put_along(pass.input_grads[0], along, zeros({}, pass.grad().options()));
 }
 
 void differentiate_sum(Backward& pass, const Along& along) {
@@ -167,10 +167,10 @@ Reduction reduction_named(const char* op, std::string_view name, DType dtype) {
 
 // What to write first where the target's own value must not count.
 Tensor neutral_start(Reduction op, const Tensor& values) {
-  if (!is_extreme(op)) return full({}, op == Reduction::Sum ? 0 : 1, options_like(values));
+  if (!is_extreme(op)) return full({}, op == Reduction::Sum ? 0 : 1, values.options());
   // Any one of the values would do for floats too, but it would take a share of the gradient.
   return values.is_floating_point()
-             ? full({}, op == Reduction::Max ? -HUGE_VAL : HUGE_VAL, options_like(values))
+             ? full({}, op == Reduction::Max ? -HUGE_VAL : HUGE_VAL, values.options())
              : values;
 }
 
@@ -184,7 +184,7 @@ Tensor take_along(const Tensor& input, const Along& along) {
     backend.gather(result, frame_of(input, along), offsets_into(input, along));
   if (!should_record(input)) return result;
   attach(result, along_node(along, edges_of(input), [](Backward& pass, const Along& saved) {
-           pass.give(0, zeros(input_shape(pass), options_like(pass.grad())));
+           pass.give(0, zeros(input_shape(pass), pass.grad().options()));
            put_along(pass.input_grads[0], saved, pass.grad(), Reduction::Sum);
          }));
   return result;

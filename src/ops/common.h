@@ -16,7 +16,6 @@
 namespace rushlight {
 
 /// The dtype and device of `model`.
-inline TensorOptions options_like(const Tensor& model) { return {model.dtype(), model.device()}; }
 
 /// Throws unless `tensor` is on `backend`.
 void check_same_device(const char* op, const Backend& backend, const Tensor& tensor);

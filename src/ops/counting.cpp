@@ -18,7 +18,7 @@ Tensor operand_tensor(const Operand& operand, DType dtype, Device device) {
 
 Tensor search_with_options(const Tensor& sequence, const Operand& values, bool out_int32,
                            bool right, std::optional<std::string_view> side,
-                           const std::optional<Tensor>& sorter) {
+                           const OptionalTensor& sorter) {
   if (side && ((*side != "left" && *side != "right") || (right && *side == "left")))
     fail("searchsorted: side must be 'left' or 'right', and agree with right=True, but is '", *side,
          "'");
@@ -93,20 +93,20 @@ std::pair<double, double> bin_range(const char* op, const Tensor& input, double 
 // Positions outside [0, bins) are left out.
 Tensor totals_in_bins(const Tensor& positions, const Tensor& inside, int64_t bins,
                       const Tensor& weights) {
-  const Tensor totals = zeros(bins + 1, options_like(weights));
+  const Tensor totals = zeros(bins + 1, weights.options());
   add_at(totals, where(inside, clamp(positions, 0, bins - 1), bins), weights);
   return totals[Slice{0, bins}].clone();
 }
 
 Histogram even_histogram(const Tensor& input, int64_t bins,
-                         std::optional<std::span<const double>> range,
-                         const std::optional<Tensor>& weight, bool density) {
+                         std::optional<std::span<const double>> range, const OptionalTensor& weight,
+                         bool density) {
   if (bins < 1) fail("histogram: bins must be > 0, not ", bins);
   if (range && range->size() != 2)
     fail("histogram: range must be a pair of numbers, not ", range->size());
   const auto [low, high] =
       bin_range("histogram", input, range ? (*range)[0] : 0, range ? (*range)[1] : 1, !range, 0.5);
-  return histogram(input, linspace(low, high, bins + 1, options_like(input)), weight, density);
+  return histogram(input, linspace(low, high, bins + 1, input.options()), weight, density);
 }
 
 }  // namespace
@@ -155,7 +155,7 @@ Unique unique_consecutive(const Tensor& input, std::optional<int64_t> dim) {
   return distinct("unique_consecutive", input, dim, false);
 }
 
-Tensor bincount(const Tensor& input, const std::optional<Tensor>& weights, int64_t minlength) {
+Tensor bincount(const Tensor& input, const OptionalTensor& weights, int64_t minlength) {
   if (minlength < 0) fail("bincount: minlength should be >= 0, not ", minlength);
   if (input.dim() != 1 ||
       (input.numel() > 0 && (kind_of(input.dtype()) != Kind::Integer || min(input) < 0)))
@@ -173,7 +173,7 @@ Tensor bincount(const Tensor& input, const std::optional<Tensor>& weights, int64
                                                           : backend_of(input).at_best(float64))
                                : ones({}, {int64, input.device()});
   check_same_device("bincount", backend_of(input), terms);
-  Tensor counts = zeros(std::max(highest + 1, minlength), options_like(terms));
+  Tensor counts = zeros(std::max(highest + 1, minlength), terms.options());
   add_at(counts, input, terms);
   return counts;
 }
@@ -188,8 +188,8 @@ Tensor histc(const Tensor& input, int64_t bins, double min, double max) {
       .to(input.dtype());
 }
 
-Histogram histogram(const Tensor& input, const Tensor& bin_edges,
-                    const std::optional<Tensor>& weight, bool density) {
+Histogram histogram(const Tensor& input, const Tensor& bin_edges, const OptionalTensor& weight,
+                    bool density) {
   if (!input.is_floating_point() || bin_edges.dtype() != input.dtype() || bin_edges.dim() != 1 ||
       bin_edges.numel() < 2) {
     fail(

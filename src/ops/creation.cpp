@@ -103,7 +103,7 @@ Tensor as_tensor(const Tensor& data, std::optional<DType> dtype, std::optional<D
 
 Tensor from_blob(Blob blob) {
   Geometry geometry{blob.shape.copy(),
-                    blob.strides ? blob.strides->copy() : contiguous_strides(blob.shape)};
+                    blob.strides.empty() ? contiguous_strides(blob.shape) : blob.strides.copy()};
   if (geometry.strides.size() != geometry.sizes.size())
     fail("from_blob: the shape ", geometry.sizes, " and the strides ", geometry.strides,
          " differ in length");

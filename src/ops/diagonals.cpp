@@ -96,7 +96,7 @@ Tensor diag_embed(const Tensor& input, int64_t offset, int64_t dim1, int64_t dim
   sizes.pop_back();
   for (const int64_t dim : {std::min(down, across), std::max(down, across)})
     sizes.insert_at(dim, side);
-  Tensor result = zeros(sizes, options_like(input));
+  Tensor result = zeros(sizes, input.options());
   diagonal(result.data(), offset, down, across).copy_(input.detach());
   return derive(std::move(result), input, "DiagEmbedBackward0",
                 [=](const Tensor& grad) { return diagonal(grad, offset, down, across); });

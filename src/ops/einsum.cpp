@@ -81,13 +81,22 @@ class Contraction {
   }
 
  private:
+  // The labels of tensordot have no letters.
+  [[nodiscard]] std::string subscript_note(int64_t label) const {
+    if (std::string_view(op_) != "einsum") return "";
+    if (label >= kLetters) return " (within '...')";
+    constexpr std::string_view kAlphabet = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz";
+    return join({" (subscript '", kAlphabet.substr(label, 1), "')"});
+  }
+
   void take_diagonals(Term& term) const {
     for (int64_t later = 0; later < std::ssize(term.labels); ++later) {
       const int64_t first = place_in(term.labels, term.labels[later]);
       if (first == later) continue;
       if (term.tensor.size(first) != term.tensor.size(later))
         fail(op_, ": a subscript is repeated for dimensions whose sizes don't match: ",
-             term.tensor.size(first), " and ", term.tensor.size(later));
+             term.tensor.size(first), " and ", term.tensor.size(later),
+             subscript_note(term.labels[later]));
       term.tensor = movedim(diagonal(term.tensor, 0, first, later), -1, first);
       term.labels.erase_at(later--);
     }
@@ -98,8 +107,9 @@ class Contraction {
       const int64_t size = term.tensor.shape()[dim];
       int64_t& known = sizes_[term.labels[dim]];
       if (size != 1 && known != 1 && size != known)
-        fail(op_, ": dimension ", dim, " of the operand of shape ", term.tensor.shape(),
-             " does not broadcast with the size ", known, " of the one that it is matched with");
+        fail(op_, ": dimension ", dim, subscript_note(term.labels[dim]),
+             " of the operand of shape ", term.tensor.shape(), " does not broadcast with the size ",
+             known, " of the one that it is matched with");
       if (size != 1) known = size;
     }
   }

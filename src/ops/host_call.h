@@ -1,4 +1,9 @@
 // For ops that a CPU library computes, in single or double precision only.
+//
+// Note [Ops that run on the host]
+// An op reaches a device only through `Backend`. The exceptions are those that no device has a
+// kernel for: LAPACK, Fourier transforms and the incomplete gamma function. They copy their
+// operands to the CPU, whatever the device, and so may include cpu/.
 #pragma once
 
 #include "ops/checks.h"

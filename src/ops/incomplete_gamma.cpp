@@ -150,7 +150,7 @@ Tensor host_doubles(const char* op, const Tensor& input) {
 template <class Formula, class... Tensors>
 Tensor map_doubles(const Formula& formula, const Tensor& first, const Tensors&... others) {
   constexpr int64_t kWorkPerElement = 1000;
-  Tensor result = empty(first.shape(), options_like(first));
+  Tensor result = empty(first.shape(), first.options());
   [&](double* out, const auto*... in) {
     cpu::parallel_for(result.numel(), result.numel() * kWorkPerElement,
                       [&](int64_t begin, int64_t end) {

@@ -34,7 +34,7 @@ Scalar as_element(const char* op, const Scalar& number, DType dtype) {
 
 Tensor fill_value_for(const char* op, const Operand& value, const Tensor& target) {
   if (!value.is_tensor())
-    return full({}, as_element(op, value.scalar(), target.dtype()), options_like(target));
+    return full({}, as_element(op, value.scalar(), target.dtype()), target.options());
   const Tensor& given = value.tensor();
   if (given.dim() > 0)
     fail(op, ": the value must be a number or a 0-d tensor, but has shape ", given.shape());
@@ -98,7 +98,7 @@ Tensor masked_scatter(const Tensor& input, const Tensor& mask, const Tensor& sou
 
 Tensor nonzero(const Tensor& input) {
   const std::vector<Tensor> coordinates = where(input);
-  if (input.dim() == 0) return empty({coordinates[0].numel(), 0}, options_like(coordinates[0]));
+  if (input.dim() == 0) return empty({coordinates[0].numel(), 0}, coordinates[0].options());
   return t(input.dim() == 1 ? unsqueeze(coordinates[0], 0) : stack(coordinates)).detach();
 }
 

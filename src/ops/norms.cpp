@@ -15,7 +15,7 @@ namespace {
 // A power of two near the element that dominates the norm. Dividing by it is exact, and keeps the
 // powers from overflowing or vanishing.
 Tensor scale_of(const Tensor& sizes, double p, const Reduced& plan) {
-  if (sizes.numel() == 0) return ones({}, options_like(sizes));
+  if (sizes.numel() == 0) return ones({}, sizes.options());
   const Tensor leader =
       p > 0 ? amax(sizes, IntList(plan.listed), true) : amin(sizes, IntList(plan.listed), true);
   return where(isfinite(leader) & (leader > 0),
@@ -120,7 +120,7 @@ Tensor renorm(const Tensor& input, double p, int64_t dim, double maxnorm) {
     fail("renorm: needs a positive p, a maxnorm of 0 or more, and at least 2 dimensions, but got ",
          p, ", ", maxnorm, " and the shape ", input.shape());
   }
-  Dims others = Reduced(input, DimSet::all(), false).listed;
+  Dims others = Reduced("renorm", input, DimSet::all(), false).listed;
   others.erase_at(wrap_dim("renorm", dim, input.dim()));
   const Tensor sizes = widened(norm(input, p, IntList(others), true));
   return (input * where(sizes > maxnorm, maxnorm / (sizes + 1e-7), 1)).to(input.dtype());

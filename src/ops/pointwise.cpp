@@ -399,7 +399,7 @@ DType result_type(std::span<const Operand> operands) {
 
 Tensor like_grad(const Operand& operand, const Tensor& g) {
   return operand.is_tensor() ? operand.tensor().to(g.dtype())
-                             : full({}, 0, options_like(g)).add_(operand);
+                             : full({}, 0, g.options()).add_(operand);
 }
 
 Tensor apply(const Pointwise& op, std::initializer_list<Operand> operand_list, Into into) {

@@ -139,7 +139,7 @@ Tensor codes_of(const Tensor& input) {
 }
 
 Tensor pack(const Tensor& codes) {
-  const Tensor pairs = zeros({(codes.numel() + 1) / 2, 2}, options_like(codes));
+  const Tensor pairs = zeros({(codes.numel() + 1) / 2, 2}, codes.options());
   alias(pairs, contiguous_geometry(codes.shape())).copy_(codes);
   return pairs.index({Slice(), 0}) | bitwise_left_shift(pairs.index({Slice(), 1}), 4);
 }

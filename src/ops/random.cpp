@@ -125,7 +125,7 @@ Tensor allocate_drawn(const char* op, IntList size, const TensorOptions& options
 Tensor deliver_drawn(const char* op, Tensor drawn, const TensorOptions& options, Into into) {
   if (into.target() == nullptr) return finish_new(std::move(drawn), options);
   // If the result cannot require grad, that must be found before it is written.
-  if (options.requires_grad) empty(int64_t{0}, options_like(*into.target())).requires_grad_();
+  if (options.requires_grad) empty(int64_t{0}, into.target()->options()).requires_grad_();
   copy_to_out(op, *into.target(), drawn);
   return finish_new(*into.target(), options);
 }
@@ -156,7 +156,7 @@ double largest_value(DType dtype) {
 Ref<Node> constant_node(const char* name, Edges&& edges) {
   return make_node(name, std::move(edges), [](Backward& pass) {
     for (size_t i = 0; i < pass.input_grads.size(); ++i) {
-      if (pass.needs(i)) pass.give(i, zeros(input_shape(pass, i), options_like(pass.grad())));
+      if (pass.needs(i)) pass.give(i, zeros(input_shape(pass, i), pass.grad().options()));
     }
   });
 }

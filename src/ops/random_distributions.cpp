@@ -209,7 +209,7 @@ Tensor normal(const Operand& mean, const Operand& std, const Generator* generato
     fail("normal: expects all elements of std >= 0.0");
   if (other.dim() > 0) check_same_device("normal", backend_of(model), other);
   const Tensor room = allocate_drawn("normal", common_shape("normal", model, other),
-                                     options_like(model), model.dtype(), into);
+                                     model.options(), model.dtype(), into);
   Tensor result =
       draw_normal("normal", room, 0, std.is_tensor() ? 1 : std.scalar().real(), generator, into);
   {
@@ -257,7 +257,7 @@ Tensor sample_dirichlet(const Tensor& concentration, const Generator* generator)
   const Tensor gammas = standard_gamma(
       concentration.detach().to(backend_of(concentration).at_best(float64)), generator);
   const Tensor shares = (gammas / sum(gammas, -1, true)).to(dtype);
-  const Tensor below_one = nextafter(ones({}, options_like(shares)), 0);
+  const Tensor below_one = nextafter(ones({}, shares.options()), 0);
   return derive_draws(minimum(shares.clamp_(least_normal(dtype)), below_one), concentration,
                       "_DirichletBackward",
                       [](const Tensor& g, const Tensor& concentrations, const Tensor& x) {

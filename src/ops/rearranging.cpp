@@ -47,8 +47,8 @@ Tensor repeated_positions(const Tensor& repeats, std::optional<int64_t> output_s
     fail("repeat_interleave: repeats can not be negative, or add up to more than 64 bits hold");
   const int64_t total = counts.numel() > 0 ? ends[-1].item<int64_t>() : 0;
   check_output_size(output_size, total);
-  const Tensor steps = zeros(total + 1, options_like(ends));
-  add_at(steps, ends, ones({}, options_like(ends)));
+  const Tensor steps = zeros(total + 1, ends.options());
+  add_at(steps, ends, ones({}, ends.options()));
   return cumsum(narrow_unchecked(steps, 0, 0, total), 0);
 }
 
@@ -116,7 +116,7 @@ Tensor constant_pad_nd(const Tensor& input, IntList pad, const Scalar& value) {
     margins[dim] = std::max<int64_t>(before, 0);
   }
   const Scalar filler = as_element("constant_pad_nd", value, input.dtype());
-  Tensor result = empty(sizes, options_like(input), suggested_format(input.geometry()));
+  Tensor result = empty(sizes, input.options(), suggested_format(input.geometry()));
   Geometry middle{kept.sizes, result.geometry().strides};
   for (size_t dim = 0; dim < sizes.size(); ++dim)
     middle.offset += margins[dim] * middle.strides[dim];

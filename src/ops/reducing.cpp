@@ -4,8 +4,9 @@
 
 namespace rushlight {
 
-Reduced::Reduced(const Tensor& input, DimSet reduced, bool keepdim) : dims(reduced) {
-  DimSet::check_rank("reduce", input.dim());
+Reduced::Reduced(const char* op, const Tensor& input, DimSet reduced, bool keepdim)
+    : dims(reduced) {
+  DimSet::check_rank(op, input.dim());
   for (int64_t dim = 0; dim < input.dim(); ++dim) {
     const int64_t size = input.shape()[dim];
     if (dims.has(dim)) {
@@ -17,7 +18,8 @@ Reduced::Reduced(const Tensor& input, DimSet reduced, bool keepdim) : dims(reduc
 }
 
 Reduced::Reduced(const char* op, const Tensor& input, DimList dim, bool keepdim)
-    : Reduced(input, dim.dims().empty() ? DimSet::all() : DimSet::of(op, dim.dims(), input.dim()),
+    : Reduced(op, input,
+              dim.dims().empty() ? DimSet::all() : DimSet::of(op, dim.dims(), input.dim()),
               keepdim) {}
 
 Tensor reduce(const char* op, Reduction reduction, const Tensor& input, const Reduced& plan,
@@ -58,14 +60,8 @@ Tensor sum_of_squares(const char* op, const Tensor& input, const Reduced& plan) 
 }
 
 Tensor products_before(const Tensor& input, int64_t dim) {
-  const Tensor first = ones_like(sliced(input, dim, {0, 1}));
-  return cumprod(cat({first, sliced(input, dim, {0, -1})}, dim), dim);
-}
-
-Tensor sliced(const Tensor& input, int64_t dim, const Slice& slice) {
-  std::vector<Index> indices(dim, Slice{});
-  indices.emplace_back(slice);
-  return index(input, indices);
+  const Tensor first = ones_like(slice(input, dim, 0, 1));
+  return cumprod(cat({first, slice(input, dim, 0, -1)}, dim), dim);
 }
 
 Tensor positions_along(const Tensor& input, int64_t dim) {

@@ -7,7 +7,7 @@ namespace rushlight {
 
 /// Which dimensions of an input are reduced, and what that leaves.
 struct Reduced {
-  Reduced(const Tensor& input, DimSet reduced, bool keepdim);
+  Reduced(const char* op, const Tensor& input, DimSet reduced, bool keepdim);
   /// No dims, or an empty list, means all of them.
   Reduced(const char* op, const Tensor& input, DimList dim, bool keepdim);
 
@@ -50,10 +50,8 @@ Tensor sum_of_squares(const char* op, const Tensor& input, const Reduced& plan);
 /// The products of the elements before each one along `dim`.
 Tensor products_before(const Tensor& input, int64_t dim);
 
-/// A view of the entries of `dim` that a slice picks.
-Tensor sliced(const Tensor& input, int64_t dim, const Slice& slice);
 inline Tensor reversed(const Tensor& input, int64_t dim) {
-  return sliced(input, dim, {.step = -1});
+  return slice(input, dim, None, None, -1);
 }
 
 /// The positions along `dim`, shaped to broadcast against `input`.

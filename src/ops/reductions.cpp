@@ -16,8 +16,8 @@ Tensor seen_as(const Tensor& input, DType dtype) {
 
 Tensor test_each(const char* op, Reduction reduction, const Tensor& input, DimList dim,
                  bool keepdim) {
-  const Reduced plan(input, dim.given() ? DimSet::of(op, dim.dims(), input.dim()) : DimSet::all(),
-                     keepdim);
+  const Reduced plan(
+      op, input, dim.given() ? DimSet::of(op, dim.dims(), input.dim()) : DimSet::all(), keepdim);
   const Tensor flags = input.dtype() == bool_ ? input : duplicate(input, bool_);
   return reduce(op, reduction, flags, plan, input.dtype() == uint8 ? uint8 : bool_,
                 reduction == Reduction::Min);
@@ -56,7 +56,7 @@ Tensor products_of_others(const Tensor& x, IntList dims) {
 ValuesIndices pick_extreme(const char* op, Reduction reduction, const Tensor& input, int64_t axis,
                            bool keepdim) {
   check_real(op, input);
-  const Reduced plan(input, DimSet::only(axis), keepdim);
+  const Reduced plan(op, input, DimSet::only(axis), keepdim);
   if (plan.count == 0)
     fail<IndexError>(op, ": dimension ", axis, " of the shape ", input.shape(),
                      " is empty, so there is nothing to choose from");

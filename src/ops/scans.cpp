@@ -29,12 +29,11 @@ DType total_dtype(const Tensor& input, std::optional<DType> dtype) {
 Tensor solve_backward_recurrence(Tensor terms, Tensor factors, int64_t dim) {
   const int64_t length = terms.shape()[dim];
   for (int64_t reach = 1; reach < length; reach *= 2) {
-    const Slice head{0, length - reach};
-    const Tensor links = sliced(factors, dim, head);
-    terms = cat({addcmul(sliced(terms, dim, head), links, sliced(terms, dim, {reach})),
-                 sliced(terms, dim, {length - reach})},
+    const Tensor links = slice(factors, dim, 0, length - reach);
+    terms = cat({addcmul(slice(terms, dim, 0, -reach), links, slice(terms, dim, reach)),
+                 slice(terms, dim, length - reach)},
                 dim);
-    factors = sliced(links, dim, {0, -reach}) * sliced(links, dim, {reach});
+    factors = slice(links, dim, 0, -reach) * slice(links, dim, reach);
   }
   return terms;
 }
@@ -50,7 +49,7 @@ ValuesIndices running_extreme(const char* op, Reduction reduction, const Tensor&
   return {take_unchecked(input, axis, indices, node), indices};
 }
 
-void check_joinable(const Tensor& input, const std::optional<Tensor>& extra, int64_t dim) {
+void check_joinable(const Tensor& input, const OptionalTensor& extra, int64_t dim) {
   if (!extra) return;
   Dims expected = input.geometry().sizes;
   if (extra->dim() == input.dim()) expected[dim] = extra->shape()[dim];
@@ -65,7 +64,7 @@ Tensor strips(const char* op, const Tensor& y, const Operand& x, int64_t& dim) {
   if (y.dtype() == bool_) fail(op, ": received a bool tensor; convert it with float()");
   if (y.dim() == 0) fail<IndexError>(op, ": a 0-d tensor has no dimension to integrate along");
   dim = wrap_dim(op, dim, y.dim());
-  const Tensor heights = sliced(y, dim, {0, -1}) + sliced(y, dim, {1});
+  const Tensor heights = slice(y, dim, 0, -1) + slice(y, dim, 1);
   if (!x.is_tensor()) return heights * x / 2;
   Tensor points = x.tensor();
   if (points.dim() == 1) {
@@ -121,7 +120,7 @@ Tensor cumprod(const Tensor& input, int64_t dim, std::optional<DType> dtype) {
     const Tensor x = conj(pass.saved(0).to(g.dtype()));
     pass.give(0, x.numel() <= 1 ? g
                                 : products_before(x, axis) *
-                                      solve_backward_recurrence(g, sliced(x, axis, {1}), axis));
+                                      solve_backward_recurrence(g, slice(x, axis, 1), axis));
   });
   node->save(input);
   attach(result, std::move(node));
@@ -146,15 +145,15 @@ Tensor logcumsumexp(const Tensor& input, int64_t dim) {
     return cat(steps, axis).to(input.dtype());
   }
   for (int64_t reach = 1; input.dim() > 0 && reach < input.shape()[axis]; reach *= 2) {
-    totals = cat({sliced(totals, axis, {0, reach}),
-                  logaddexp(sliced(totals, axis, {reach}), sliced(totals, axis, {0, -reach}))},
+    totals = cat({slice(totals, axis, 0, reach),
+                  logaddexp(slice(totals, axis, reach), slice(totals, axis, 0, -reach))},
                  axis);
   }
   return totals.to(inexact_dtype(input.dtype()));
 }
 
-Tensor diff(const Tensor& input, int64_t n, int64_t dim, const std::optional<Tensor>& prepend,
-            const std::optional<Tensor>& append) {
+Tensor diff(const Tensor& input, int64_t n, int64_t dim, const OptionalTensor& prepend,
+            const OptionalTensor& append) {
   if (input.dim() == 0) fail("diff: expects input to be at least one-dimensional, not 0-d");
   if (n < 0) fail("diff: order must be non-negative, not ", n);
   const int64_t axis = wrap_dim("diff", dim, input.dim());
@@ -164,8 +163,8 @@ Tensor diff(const Tensor& input, int64_t n, int64_t dim, const std::optional<Ten
   Tensor result = prepend ? cat({*prepend, input}, axis) : input;
   if (append) result = cat({result, *append}, axis);
   for (int64_t left = std::min(n, std::max<int64_t>(result.shape()[axis], 1)); left > 0; --left) {
-    const Tensor later = sliced(result, axis, {1});
-    const Tensor earlier = sliced(result, axis, {0, -1});
+    const Tensor later = slice(result, axis, 1);
+    const Tensor earlier = slice(result, axis, 0, -1);
     result = result.dtype() == bool_ ? later ^ earlier : later - earlier;
   }
   return result;

@@ -151,7 +151,7 @@ Tensor take_selected(const Tensor& input, const Selectors& selectors) {
   if (!should_record(input)) return result;
   attach(result, selection_node("IndexBackward0", edges_of(input), selectors, nullptr,
                                 [](Backward& pass, const Selectors& saved) {
-                                  Tensor grad = zeros(input_shape(pass), options_like(pass.grad()));
+                                  Tensor grad = zeros(input_shape(pass), pass.grad().options());
                                   put_selected(grad, saved, pass.grad(), true);
                                   pass.give(0, std::move(grad));
                                 }));
@@ -177,7 +177,7 @@ void put_selected(const Tensor& target, const Selectors& selectors, const Tensor
                             pass.give(0, accumulate ? pass.grad() : pass.grad().clone());
                             if (!accumulate)
                               put_selected(pass.input_grads[0], saved,
-                                           zeros({}, options_like(pass.grad())), false);
+                                           zeros({}, pass.grad().options()), false);
                           });
   }
   backend_of(target).scatter(

@@ -20,7 +20,7 @@ Geometry windows_of(Geometry geometry, int64_t dim, int64_t size, int64_t step) 
 Tensor folded(const Tensor& windows, IntList shape, int64_t dim, int64_t size, int64_t step) {
   if (shape.empty()) return sum(windows);
   const Tensor positions = unfold(arange(shape[dim], {.device = windows.device()}), 0, size, step);
-  const Tensor total = zeros(shape, options_like(windows));
+  const Tensor total = zeros(shape, windows.options());
   return index_add(total, dim, flatten(positions),
                    flatten(movedim(windows, -1, dim + 1), dim, dim + 1), 1, Into::self(total));
 }

@@ -60,9 +60,9 @@ ValuesIndices middle(const char* op, const Tensor& input, int64_t dim, bool keep
 
 Tensor middle_of_all(const char* op, const Tensor& input, bool skips_nan) {
   if (input.numel() == 0)
-    return input.is_floating_point() ? sum(input) + NAN : zeros({}, options_like(input));
+    return input.is_floating_point() ? sum(input) + NAN : zeros({}, input.options());
   return derive_choice(middle(op, flatten(input.detach()), 0, false, skips_nan).values.detach(),
-                       input, Reduced(input, DimSet::all(), false),
+                       input, Reduced(op, input, DimSet::all(), false),
                        skips_nan ? "NanmedianBackward0" : "MedianBackward0");
 }
 
@@ -146,7 +146,7 @@ ValuesIndices kthvalue(const Tensor& input, int64_t k, int64_t dim, bool keepdim
     fail("kthvalue: selected number k out of range: got ", k, ", but must be from 1 to ",
          length_of(input, axis));
   const Tensor order = first_in_order("kthvalue", input, axis, k, false);
-  return at_positions(input, axis, input.dim() > 0 ? sliced(order, axis, {k - 1}).clone() : order,
+  return at_positions(input, axis, input.dim() > 0 ? slice(order, axis, k - 1).clone() : order,
                       keepdim, "KthvalueBackward0");
 }
 
@@ -165,7 +165,7 @@ ValuesIndices mode(const Tensor& input, int64_t dim, bool keepdim) {
   if (input.dim() == 0) return at_positions(input, axis, order, keepdim, "ModeBackward0");
   const Tensor positions = positions_along(input, axis);
   const Tensor starts_run =
-      sorted != cat({sliced(sorted, axis, {0, 1}), sliced(sorted, axis, {0, -1})}, axis);
+      sorted != cat({slice(sorted, axis, 0, 1), slice(sorted, axis, 0, -1)}, axis);
   const Tensor run_so_far = positions - cummax(where(starts_run, positions, 0), axis).values;
   return at_positions(input, axis, take_unchecked(order, axis, argmax(run_so_far, axis, true)),
                       keepdim, "ModeBackward0");

@@ -147,7 +147,7 @@ Tensor polygamma(int64_t n, const Tensor& input) {
 Tensor mvlgamma(const Tensor& input, int64_t p) {
   if (p < 1) fail("mvlgamma: p has to be greater than or equal to 1, not ", p);
   const Tensor x = widened(input);
-  const Tensor terms = lgamma(x.unsqueeze(-1) - arange(p, options_like(x)) / 2);
+  const Tensor terms = lgamma(x.unsqueeze(-1) - arange(p, x.options()) / 2);
   const auto pairs = static_cast<double>(p) * static_cast<double>(p - 1) / 2;
   return like_input(sum(terms, -1) + (pairs * std::log(std::numbers::pi) / 2), input);
 }

@@ -134,7 +134,7 @@ Tensor combinations(const Tensor& input, int64_t r, bool with_replacement) {
   if (input.dim() != 1)
     fail("combinations: expected a 1D tensor, but the shape is ", input.shape());
   if (r < 0) fail("combinations: r must be non-negative, not ", r);
-  if (r == 0) return empty({0}, options_like(input));
+  if (r == 0) return empty({0}, input.options());
   return input[choices(input.numel(), r, with_replacement)];
 }
 

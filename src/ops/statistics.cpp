@@ -114,8 +114,8 @@ MinMax aminmax(const Tensor& input, std::optional<int64_t> dim, bool keepdim) {
   return {amin(input, dims, keepdim), amax(input, dims, keepdim)};
 }
 
-Tensor cov(const Tensor& input, int64_t correction, const std::optional<Tensor>& fweights,
-           const std::optional<Tensor>& aweights) {
+Tensor cov(const Tensor& input, int64_t correction, const OptionalTensor& fweights,
+           const OptionalTensor& aweights) {
   if (input.dim() > 2)
     fail("cov: expected input to have two or fewer dimensions, but its shape is ", input.shape());
   if (input.dtype() == bool_)

@@ -37,7 +37,7 @@ class Scratch {
     const Extent a = extent_of(first).value_or(Extent{});
     const Extent b = extent_of(second).value_or(Extent{});
     origin_ = std::min(a.first, b.first);
-    memory_ = zeros(std::max(a.last, b.last) - origin_ + 1, options_like(model));
+    memory_ = zeros(std::max(a.last, b.last) - origin_ + 1, model.options());
   }
 
   // Uses the memory of a dense gradient that is already laid out as `geometry`.
@@ -69,13 +69,13 @@ class Scratch {
 };
 
 Tensor strided_view_grad(const Tensor& grad, const Geometry& base, const Geometry& view) {
-  if (is_empty(base) || is_empty(view)) return zeros(base.sizes, options_like(grad));
+  if (is_empty(base) || is_empty(view)) return zeros(base.sizes, grad.options());
   const Scratch scratch(base, view, grad);
   scratch.deposit(view, grad);
   if (!may_self_overlap(base)) return scratch.at(base);
   // Elements of the base that share a location share its gradient evenly.
   const Scratch counts(base, base, grad);
-  counts.deposit(base, ones(base.sizes, options_like(grad)));
+  counts.deposit(base, ones(base.sizes, grad.options()));
   return scratch.at(base) / counts.at(base);
 }
 
@@ -106,7 +106,7 @@ class CopySlices final : public WrapperNode {
 
   void backward(Backward& pass) override {
     if (is_empty(base_) || is_empty(view_)) {
-      run_inner(pass, zeros(view_.sizes, options_like(base_.split(pass.grad()))));
+      run_inner(pass, zeros(view_.sizes, base_.split(pass.grad()).options()));
       pass.give(0, pass.grad());
       return;
     }
@@ -163,7 +163,7 @@ Ref<Node> make_copy_slices_node(Edge base_edge, const Tensor& base, const Tensor
 }
 
 void RegionNode::backward(Backward& pass) {
-  Tensor whole = zeros(input_shape(pass), options_like(pass.grad()));
+  Tensor whole = zeros(input_shape(pass), pass.grad().options());
   view_of(whole, region).copy_(pass.grad());
   pass.give(0, std::move(whole));
 }

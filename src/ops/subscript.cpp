@@ -1,6 +1,7 @@
 // Subscripts. Integers, slices and new axes make a view; tensors then select from that view.
 #include "ops/common.h"
 #include "ops/selection.h"
+#include "ops/shapes.h"
 
 namespace rushlight {
 namespace {
@@ -170,9 +171,9 @@ void index_put_(const Tensor& input, Indices indices, const Operand& value) {
   Subscript subscript(input.geometry(), indices);
   const Tensor place = subscript.node != nullptr ? view_for(input, indices, subscript) : input;
   if (!subscript.selectors.empty()) {
-    const Tensor values = value.is_tensor() ? without_leading_ones(value.tensor()).type_as(input)
-                                            : full({}, assignable(value.scalar(), input.dtype()),
-                                                   options_like(input));
+    const Tensor values =
+        value.is_tensor() ? without_leading_ones(value.tensor()).type_as(input)
+                          : full({}, assignable(value.scalar(), input.dtype()), input.options());
     put_selected(place, subscript.selectors, values, false);
   } else if (value.is_tensor() && value.tensor().dim() > 0) {
     place.copy_(value.tensor().dim() > place.dim() ? without_leading_ones(value.tensor())
@@ -198,6 +199,13 @@ Tensor TensorIterator::operator*() const {
   const Index row(position_);
   return region_view(*tensor_, "UnbindBackward0", ViewOrigin::OneOfMany,
                      [&](const Geometry& whole) { return Subscript(whole, {&row, 1}).geometry; });
+}
+
+Tensor slice(const Tensor& input, int64_t dim, std::optional<int64_t> start,
+             std::optional<int64_t> stop, int64_t step) {
+  std::vector<Index> indices(existing_dim("slice", input, dim), Slice{});
+  indices.emplace_back(Slice{start, stop, step});
+  return index(input, indices);
 }
 
 TensorIterator Tensor::begin() const { return {*this, 0}; }

@@ -6,7 +6,7 @@
 // The signature gives names and defaults; the types come from the C++ parameters, in order.
 // `*size` takes `f(2, 3)` as well as `f((2, 3))`, and `**options` stands for a TensorOptions.
 // `*tensors` does the same for a TensorList. A default is None, a number, a bool, 'text' or a list
-// written without spaces, as in `dim=(-2,-1)`; None needs a std::optional or a DimList.
+// written without spaces, as in `dim=(-2,-1)`; None needs an optional type or a DimList.
 // `other: Tensor` keeps plain numbers from an Operand. Entries with the same name are overloads,
 // tried in order.
 //
@@ -25,8 +25,6 @@
 #include <vector>
 
 namespace rushlight {
-
-class Generator;
 
 /// A value of the host language, passed through untouched.
 struct HostObject {
@@ -156,6 +154,23 @@ struct Param<std::optional<T>> {
   static constexpr std::array types{ArgType{Param<T>::types[0].kind, true}};
   static std::optional<T> read(const Arg* arg, Into into) {
     return arg->given ? std::optional<T>(Param<T>::read(arg, into)) : std::nullopt;
+  }
+};
+
+template <>
+struct Param<OptionalTensor> {
+  static constexpr std::array types{ArgType{ArgKind::Tensor, true}};
+  static OptionalTensor read(const Arg* arg, Into /*into*/) {
+    return arg->given ? OptionalTensor(arg->operand.tensor()) : OptionalTensor();
+  }
+};
+
+// None is the empty list.
+template <>
+struct Param<std::vector<double>> {
+  static constexpr std::array types{ArgType{ArgKind::Reals, true}};
+  static std::vector<double> read(const Arg* arg, Into /*into*/) {
+    return arg->given ? std::vector(arg->reals.begin(), arg->reals.end()) : std::vector<double>();
   }
 };
 

@@ -57,7 +57,7 @@ Tensor as_strided_scatter(const Tensor& input, const Tensor& src, IntList size, 
                           std::optional<int64_t> storage_offset) {
   const Tensor model = is_expanded(input.geometry()) ? input.clone() : input;
   const Tensor memory =
-      zeros(model.untyped_storage().nbytes() / model.element_size(), options_like(model));
+      zeros(model.untyped_storage().nbytes() / model.element_size(), model.options());
   Tensor result = as_strided(memory, model.shape(), model.stride(), model.storage_offset());
   result.copy_(model);
   overwrite("as_strided_scatter", as_strided(result, size, stride, storage_offset), src);

@@ -12,6 +12,8 @@ RUSHLIGHT_WORD_FORMULA(Sqrt, sqrt, 1, kInexact, kDivision);
 RUSHLIGHT_WORD_FORMULA(Exp, exp, 1, kInexact, kTranscendental);
 RUSHLIGHT_WORD_FORMULA(Expm1, expm1, 1, kInexact, kTranscendental);
 RUSHLIGHT_WORD_FORMULA(Log, log, 1, kInexact, kTranscendental);
+RUSHLIGHT_WORD_FORMULA(Log2, log2, 1, kFloats, kTranscendental);
+RUSHLIGHT_WORD_FORMULA(Log10, log10, 1, kFloats, kTranscendental);
 RUSHLIGHT_WORD_FORMULA(Log1p, log1p, 1, kInexact, kTranscendental);
 RUSHLIGHT_WORD_FORMULA(Sin, sin, 1, kInexact, kTranscendental);
 RUSHLIGHT_WORD_FORMULA(Cos, cos, 1, kInexact, kTranscendental);
@@ -81,28 +83,6 @@ struct Exp2 : Formula<1, kInexact, kTranscendental> {
       return exp(x * T(std::numbers::ln2));
     } else {
       return exp2(x);
-    }
-  }
-};
-
-struct Log2 : Formula<1, kInexact, kTranscendental> {
-  template <class T>
-  RUSHLIGHT_INLINE static T apply(T x) {
-    if constexpr (Complex<T>) {
-      return log(x) / T(std::numbers::ln2);
-    } else {
-      return log2(x);
-    }
-  }
-};
-
-struct Log10 : Formula<1, kInexact, kTranscendental> {
-  template <class T>
-  RUSHLIGHT_INLINE static T apply(T x) {
-    if constexpr (Complex<T>) {
-      return log(x) / T(std::numbers::ln10);
-    } else {
-      return log10(x);
     }
   }
 };

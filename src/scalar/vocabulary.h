@@ -9,6 +9,8 @@
 #include <concepts>
 #include <utility>
 
+#include "core/inline.h"
+
 namespace rushlight::scalar {
 
 template <class T>
@@ -18,7 +20,7 @@ struct LaneOf {
 template <class T>
   requires requires { typename T::Lane; }
 struct LaneOf<T> {
-  using type = T::Lane;
+  using type = typename T::Lane;
 };
 
 template <class T>
@@ -67,10 +69,6 @@ constexpr FormulaList<A..., B...> operator+(FormulaList<A...> /*first*/,
                                             FormulaList<B...> /*second*/) {
   return {};
 }
-
-// Everything that a hot loop calls is inlined, so that no copy built for a wide instruction set
-// can be picked by the linker for a narrower one.
-#define RUSHLIGHT_INLINE [[gnu::always_inline]] inline
 
 /// A formula that is one word of the vocabulary.
 #define RUSHLIGHT_WORD_FORMULA(Name, word, ...)              \

@@ -31,6 +31,18 @@ TEST(containers_are_copied_with_their_dtype) {
   CHECK(tensor(std::vector<float>{}).shape() == Size{0});
 }
 
+TEST(from_blob_takes_the_dtype_from_the_pointer) {
+  std::vector<int32_t> memory{1, 2, 3, 4};
+  from_blob(memory.data(), {2, 2})[1] *= 10;
+  CHECK(memory[2] == 30);
+  const Tensor constant = from_blob(std::as_const(memory).data(), 4);
+  CHECK(constant.dtype() == int32 && constant.data_ptr<const int32_t>() == memory.data());
+  CHECK_THROWS(Error, "read-only", constant.zero_());
+
+  const Blob kept{memory.data(), int32, {2}, {2}};
+  CHECK_VALUES(from_blob(kept), {1, 30});
+}
+
 TEST(from_blob_shares_memory_until_the_last_view_is_gone) {
   std::array<float, 4> memory{1, 2, 3, 4};
   int releases = 0;
@@ -49,7 +61,7 @@ TEST(from_blob_shares_memory_until_the_last_view_is_gone) {
       .data = &memory[3],
       .dtype = float32,
       .shape = {2},
-      .strides = IntList{-3},
+      .strides = {-3},
       .read_only = true,
   });
   CHECK_VALUES(flipped, {40, 1});

@@ -19,6 +19,13 @@ TEST(the_gradient_of_a_determinant_is_the_cofactors) {
   CHECK_VALUES(a.grad(), {{5, -2}, {-2, 4}});
 }
 
+// The copies alone would take terabytes.
+TEST(a_workspace_beyond_lapack_is_refused_before_anything_is_allocated) {
+  const Tensor matrices = zeros({}).expand({4096, 40000, 40000});
+  CHECK_THROWS(Error, "too large", linalg::svd(matrices));
+  CHECK_THROWS(Error, "too large", linalg::eigh(matrices));
+}
+
 TEST(fourier_transforms) {
   const Tensor x = tensor({1.0, 2.0, 3.0, 2.0});
   CHECK_VALUES(real(fft::rfft(x)), {8, -2, 0});

@@ -90,3 +90,23 @@ TEST(the_shape_of_a_temporary_outlives_it) {
   CHECK(shape == Size{3, 2});
   CHECK(static_cast<bool>(other.sum() == 0));
 }
+
+TEST(methods_forward_their_arguments) {
+  const Tensor x = FloatTensor({{3, 1}, {4, 8}});
+  CHECK_VALUES(x.std(1, 0), {1, 2});
+  CHECK_VALUES(x.norm(1, 0), {7, 9});
+  CHECK_VALUES(x.argsort(1, true), {{0, 1}, {1, 0}});
+  CHECK_VALUES(x.gather(1, tensor({{1}, {0}})), {{1}, {4}});
+  CHECK_VALUES(x.masked_fill(x > 3, 0).flip(1), {{1, 3}, {0, 0}});
+  CHECK_VALUES(x.clone().addcmul_(x, x, -1).narrow(0, 1, 1), {{-12, -56}});
+  CHECK(x.masked_fill_(x > 3, 0).is_same(x) && x.sum().item<int>() == 4);
+  CHECK(zeros(2, x.double_().options()).uniform_(5, 6).min().item<double>() >= 5);
+  CHECK(x.sizes().vec() == std::vector<int64_t>{2, 2});
+}
+
+TEST(errors_name_what_the_caller_wrote) {
+  CHECK_THROWS(Error, "sum: only tensors with up to 64", zeros(std::vector<int64_t>(65, 1)).sum());
+  CHECK_THROWS(Error, "subscript 'j'", einsum("ij,jK", {ones({2, 3}), ones({4, 2})}));
+  CHECK_THROWS(Error, "subscript 'K'", einsum("KK", {ones({2, 3})}));
+  CHECK_THROWS(Error, "within '...'", einsum("...i,...i", {ones({2, 3}), ones({4, 3})}));
+}

@@ -14,7 +14,8 @@ TEST(safetensors_round_trip) {
   safetensors::save({{{"weight", arange(4).view({2, 2}).T()}}, {{"format", "pt"}}}, path);
   const safetensors::Contents loaded = safetensors::load(path);
   std::filesystem::remove(path);
-  CHECK_VALUES(loaded.tensors.at("weight"), {{0, 2}, {1, 3}});
+  CHECK_VALUES(loaded.at("weight"), {{0, 2}, {1, 3}});
+  CHECK_THROWS(IndexError, "'bias' among [weight]", loaded.at("bias"));
   CHECK(loaded.metadata.at("format") == "pt");
   CHECK_THROWS(Error, "cannot read", safetensors::load(path));
 }

@@ -35,6 +35,9 @@ TEST(reading_by_subscript) {
   CHECK_VALUES(x.index({Slice{}, None, 1}), {{1}, {4}});
   CHECK_VALUES(x.index({tensor({1, 0}), tensor({0, 2})}), {3, 2});
   CHECK_VALUES(x[x > 3], {4, 5});
+  CHECK_VALUES((x[{1, Slice{None, -1}, None}]), {{3}, {4}});
+  CHECK_VALUES(x.slice(-1, 1), {{1, 2}, {4, 5}});
+  CHECK_THROWS(IndexError, "slice", x.slice(2, 0));
   CHECK_THROWS(IndexError, "out of bounds", x[2]);
   CHECK_THROWS(ValueError, "step", x[Slice{.step = 0}]);
 }

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <utility>
 
+#pragma GCC visibility push(default)
 namespace rushlight {
 
 /// Allocates from per-thread free lists. Any thread may free the block, giving the same size.
@@ -74,3 +75,4 @@ class Ref {
 };
 
 }  // namespace rushlight
+#pragma GCC visibility pop

@@ -10,6 +10,7 @@
 #include <type_traits>
 #include <utility>
 
+#pragma GCC visibility push(default)
 namespace rushlight {
 
 // Copying all of the inline room, whether it is in use or not, is deliberate.
@@ -85,7 +86,7 @@ class SmallVector {
   void pop_back() { data_[--size_].~T(); }
   void clear() { resize(0); }
   void append(const T* first, const T* last) {
-    reserve(size_ + (last - first));
+    reserve(size_ + static_cast<size_t>(last - first));
     if constexpr (kPlain) {
       T* next = end();
       size_ += static_cast<uint32_t>(last - first);
@@ -153,3 +154,4 @@ class SmallVector {
 #pragma GCC diagnostic pop
 
 }  // namespace rushlight
+#pragma GCC visibility pop

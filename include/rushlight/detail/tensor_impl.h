@@ -8,6 +8,7 @@
 
 #include <memory>
 
+#pragma GCC visibility push(default)
 namespace rushlight {
 
 /// Autograd's state for one tensor, opaque to the core.
@@ -72,7 +73,8 @@ struct TensorImpl : Pooled {
       impl->refs.increment();
     }
   }
-  friend void release(TensorImpl* impl) noexcept;
 };
+void release(TensorImpl* impl) noexcept;
 
 }  // namespace rushlight
+#pragma GCC visibility pop

@@ -6,7 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "scalar/vocabulary.h"
+#include "core/inline.h"
 
 namespace rushlight::optim {
 

@@ -1,5 +1,5 @@
 // Casts between dtypes, and strided copies.
-#include "cpu/kernels/vec.h"
+#include "cpu/kernels/rows.h"
 
 namespace rushlight::cpu::RUSHLIGHT_ISA {
 namespace {
@@ -20,27 +20,16 @@ void convert(void* out, const void* const* inputs, int64_t count) {
 
 #if RUSHLIGHT_ISA_LEVEL >= 1
 // Every processor with AVX2 converts float16 in hardware.
-constexpr int64_t kHalfLanes = Vec<float>::size;
-RUSHLIGHT_INLINE void convert_lanes(float* to, const Half* from) {
-  load_widened(from).store_unaligned(to);
-}
-RUSHLIGHT_INLINE void convert_lanes(Half* to, const float* from) {
-  store_narrowed(to, Batch<float>::load_unaligned(from));
-}
-
 template <class To, class From>
 void convert_half(void* out, const void* const* inputs, int64_t count) {
-  auto* to = static_cast<To*>(out);
-  const auto* from = static_cast<const From*>(inputs[0]);
-  int64_t i = 0;
-  for (; i + kHalfLanes <= count; i += kHalfLanes) convert_lanes(to + i, from + i);
-  if (i < count) {
-    From tail[kHalfLanes]{};
-    To converted[kHalfLanes];
-    std::memcpy(tail, from + i, (count - i) * sizeof(From));
-    convert_lanes(converted, tail);
-    std::memcpy(to + i, converted, (count - i) * sizeof(To));
-  }
+  const auto step = [](To* to, const From* from) RUSHLIGHT_INLINE_LAMBDA {
+    if constexpr (kIsHalf<From>) {
+      load_widened(from).store_unaligned(to);
+    } else {
+      store_narrowed(to, Batch<float>::load_unaligned(from));
+    }
+  };
+  map_padded(count, step, static_cast<To*>(out), static_cast<const From*>(inputs[0]));
 }
 #endif
 

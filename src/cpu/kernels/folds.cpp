@@ -160,14 +160,14 @@ struct Extreme {
 
 template <class Op, class T>
 void fold_rows(void* totals, int64_t* /*positions*/, const Tile& tile, int64_t /*first*/) {
-  auto* total = static_cast<Op::template Total<T>*>(totals);
+  auto* total = static_cast<typename Op::template Total<T>*>(totals);
   for (int64_t row = 0; row < tile.rows; ++row)
     total[row] = Op::combine(total[row], Op::of_run(row_of<T>(tile, row), tile.columns));
 }
 
 template <class Op, class T>
 void fold_columns(void* totals, int64_t* /*positions*/, const Tile& tile, int64_t /*first*/) {
-  using Total = Op::template Total<T>;
+  using Total = typename Op::template Total<T>;
   auto* total = static_cast<Total*>(totals);
   const int64_t columns = tile.columns;
   int64_t row = 0;

@@ -38,9 +38,6 @@ RUSHLIGHT_INLINE void store_first(T* data, int64_t count, Batch<T> value) {
 RUSHLIGHT_INLINE Batch<double> load_as_double(const float* data) {
   return _mm512_cvtps_pd(_mm256_loadu_ps(data));
 }
-RUSHLIGHT_INLINE void store_as_float(float* data, Batch<double> value) {
-  _mm256_storeu_ps(data, _mm512_cvtpd_ps(value));
-}
 RUSHLIGHT_INLINE Batch<double> low_as_double(Batch<float> x) {
   return _mm512_cvtps_pd(_mm512_castps512_ps256(x));
 }
@@ -83,9 +80,6 @@ RUSHLIGHT_INLINE void store_first(T* data, int64_t count, Batch<T> value) {
 }
 RUSHLIGHT_INLINE Batch<double> load_as_double(const float* data) {
   return _mm256_cvtps_pd(_mm_loadu_ps(data));
-}
-RUSHLIGHT_INLINE void store_as_float(float* data, Batch<double> value) {
-  _mm_storeu_ps(data, _mm256_cvtpd_ps(value));
 }
 RUSHLIGHT_INLINE Batch<double> low_as_double(Batch<float> x) {
   return _mm256_cvtps_pd(_mm256_castps256_ps128(x));
@@ -132,9 +126,6 @@ RUSHLIGHT_INLINE void store_first(T* data, int64_t count, Batch<T> value) {
 RUSHLIGHT_INLINE Batch<double> load_as_double(const float* data) {
   return Batch<double>::load_unaligned(data);
 }
-RUSHLIGHT_INLINE void store_as_float(float* data, Batch<double> value) {
-  value.store_unaligned(data);
-}
 RUSHLIGHT_INLINE Batch<double> low_as_double(Batch<float> x) {
   float lanes[Batch<float>::size];
   x.store_unaligned(lanes);
@@ -147,8 +138,8 @@ RUSHLIGHT_INLINE Batch<double> high_as_double(Batch<float> x) {
 }
 RUSHLIGHT_INLINE Batch<float> joined_as_float(Batch<double> low, Batch<double> high) {
   float lanes[Batch<float>::size];
-  store_as_float(lanes, low);
-  store_as_float(lanes + Batch<double>::size, high);
+  low.store_unaligned(lanes);
+  high.store_unaligned(lanes + Batch<double>::size);
   return Batch<float>::load_unaligned(lanes);
 }
 

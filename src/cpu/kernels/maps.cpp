@@ -54,24 +54,13 @@ void vector_loop(void* out, const void* const* inputs, int64_t count) {
 // Widening in registers reads both operands at once, where staging would wait for each in turn.
 template <class F, class Narrow>
 void half_loop(void* out, const void* const* inputs, int64_t count) {
-  constexpr int64_t kLanes = Vec<float>::size;
   const auto step = [](Narrow* to, const Narrow* left,
                        const Narrow* right) RUSHLIGHT_INLINE_LAMBDA {
     store_narrowed(to,
                    F::apply(Vec<float>(load_widened(left)), Vec<float>(load_widened(right))).lanes);
   };
-  auto* result = static_cast<Narrow*>(out);
-  const auto* a = static_cast<const Narrow*>(inputs[0]);
-  const auto* b = static_cast<const Narrow*>(inputs[1]);
-  int64_t i = 0;
-  for (; i + kLanes <= count; i += kLanes) step(result + i, a + i, b + i);
-  if (i == count) return;
-  Narrow rest[2][kLanes]{};
-  const size_t bytes = (count - i) * sizeof(Narrow);
-  std::memcpy(rest[0], a + i, bytes);
-  std::memcpy(rest[1], b + i, bytes);
-  step(rest[0], rest[0], rest[1]);
-  std::memcpy(result + i, rest[0], bytes);
+  map_padded(count, step, static_cast<Narrow*>(out), static_cast<const Narrow*>(inputs[0]),
+             static_cast<const Narrow*>(inputs[1]));
 }
 
 template <class... Formulas>

@@ -49,6 +49,27 @@ RUSHLIGHT_INLINE void for_each_vector(int64_t length, const Body& body) {
   if (i < length) body(i, length - i);
 }
 
+template <class T>
+struct PaddedTail {
+  RUSHLIGHT_INLINE PaddedTail(const T* data, int64_t left) {
+    std::memcpy(elements, data, left * sizeof(T));
+  }
+  T elements[Vec<float>::size]{};
+};
+
+/// Calls `step(out, inputs...)` for each vector of floats' worth of elements, and for a padded copy
+/// of those that remain. It serves types that have no partial load.
+template <class Step, class To, class... From>
+RUSHLIGHT_INLINE void map_padded(int64_t count, const Step& step, To* out, const From*... inputs) {
+  constexpr int64_t kLanes = Vec<float>::size;
+  int64_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) step(out + i, (inputs + i)...);
+  if (i == count) return;
+  To results[kLanes];
+  step(results, PaddedTail<From>(inputs + i, count - i).elements...);
+  std::memcpy(out + i, results, (count - i) * sizeof(To));
+}
+
 }  // namespace rushlight::cpu::RUSHLIGHT_ISA
 
 /// For the lambdas given to the functions above, whose `left` must become a constant.

@@ -35,7 +35,7 @@ struct FloatFacts<double> {
   static constexpr int kExpTerms = 13;
 };
 
-consteval double inverse_factorial(int n) { return n == 0 ? 1 : inverse_factorial(n - 1) / n; }
+constexpr double inverse_factorial(int n) { return n == 0 ? 1 : inverse_factorial(n - 1) / n; }
 
 /// 1/kFirst! + x/(kFirst + kStep)! + x^2/(kFirst + 2 kStep)! + ..., up to kLast.
 template <int kFirst, int kLast, int kStep = 1, class T>

@@ -1,4 +1,5 @@
 // Singular values, eigenvalues and least squares.
+#include <algorithm>
 #include <bit>
 #include <cmath>
 
@@ -49,7 +50,28 @@ void unpack_eigenpairs(int64_t n, const T* parts, const T* columns, std::complex
   }
 }
 
+// The real workspaces of gesdd and heevd. LAPACK would overflow while it works out such sizes.
+
+int64_t gesdd_reals(int64_t rows, int64_t columns, bool vectors) {
+  const auto [k, longer] = std::minmax(rows, columns);
+  return vectors ? k * std::max((5 * k) + 7, (2 * (longer + k)) + 1) : 7 * k;
+}
+
+int64_t heevd_reals(int64_t n, bool vectors) { return vectors ? 1 + (6 * n) + (2 * n * n) : n; }
+
 }  // namespace
+
+void check_svd_size(int64_t rows, int64_t columns, DType dtype, bool vectors) {
+  check_size(rows, columns);
+  const auto [k, longer] = std::minmax(rows, columns);
+  checked_count(vectors && !is_complex(dtype) ? (k * ((4 * k) + 7)) + longer
+                                              : gesdd_reals(rows, columns, vectors));
+}
+
+void check_eigh_size(int64_t n, bool vectors) {
+  check_size(n, n);
+  checked_count(heevd_reals(n, vectors));
+}
 
 Tensor singular_values(const Tensor& a, const Tensor& u, const Tensor& s, const Tensor& vh) {
   const Stack m(a);
@@ -59,10 +81,7 @@ Tensor singular_values(const Tensor& a, const Tensor& u, const Tensor& s, const 
   const int64_t k = values.rows;
   const char shape = left.columns > k || right.rows > k ? 'A' : 'S';
   const char job = u.defined() ? shape : 'N';
-  const int64_t longer = std::max(m.rows, m.columns);
-  // LAPACK would overflow while it works out these sizes.
-  const int64_t real_size = job == 'N' ? 7 * k : k * std::max((5 * k) + 7, (2 * (longer + k)) + 1);
-  checked_count(job == 'N' || is_complex(m.dtype) ? real_size : (k * ((4 * k) + 7)) + longer);
+  const int64_t real_size = gesdd_reals(m.rows, m.columns, u.defined());
   const Routine gesdd(m.dtype, "gesdd");
   return collect_codes(m, 10 * m.operations(), [&](int64_t i, int32_t* info) {
     if (!screen(m, i, info, {&left, &values, &right})) return;
@@ -79,7 +98,7 @@ Tensor hermitian_eigenvalues(const Tensor& a, const Tensor& values, bool upper, 
   const Stack m(a);
   const Stack w(values, 1, m.batch());
   const int64_t n = m.rows;
-  int32_t real_size = checked_count(vectors ? 1 + (6 * n) + (2 * n * n) : n);
+  int32_t real_size = checked_count(heevd_reals(n, vectors));
   const int64_t integer_size = 3 + (5 * n);
   const auto real_size_if_complex =
       is_complex(m.dtype) ? std::optional<void*>(&real_size) : std::nullopt;

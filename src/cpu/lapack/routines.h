@@ -14,6 +14,10 @@ inline constexpr int32_t kNotFinite = -1;
 
 /// Throws unless LAPACK can index a matrix of this size.
 void check_size(int64_t rows, int64_t columns);
+/// The same for the workspaces of `singular_values` and `hermitian_eigenvalues`, whose callers
+/// check.
+void check_svd_size(int64_t rows, int64_t columns, DType dtype, bool vectors);
+void check_eigh_size(int64_t n, bool vectors);
 
 Tensor factor_lu(const Tensor& a, const Tensor& pivots);
 /// Overwrites `b` with A^-1 b, or with A^-H b.

@@ -1,18 +1,15 @@
 #include "cpu/lapack/runtime.h"
 
-#include <dlfcn.h>
 #include <pthread.h>
 #include <rushlight/runtime.h>
 
-#include <climits>
-#include <cstdlib>
 #include <memory>
 #include <mutex>
 #include <shared_mutex>
 
 #include "core/fail.h"
 #include "core/host.h"
-#include "core/library.h"
+#include "cpu/lapack/search.h"
 #include "cpu/parallel.h"
 
 namespace rushlight::cpu::lapack {
@@ -30,30 +27,6 @@ constexpr double kLargeMatrix = 8e6;
 // Between jobs OpenBLAS is set to one thread. A job that changes this holds the lock alone, and so
 // does `fork`, which OpenBLAS survives only while it is idle.
 std::shared_mutex job_lock;
-
-// The folder of the extension or program that this code is part of.
-std::string own_folder() {
-  Dl_info self{};
-  const bool is_named = dladdr(&job_lock, &self) != 0 && self.dli_fname[0] == '/';
-  char path[PATH_MAX];
-  if (realpath(is_named ? self.dli_fname : "/proc/self/exe", path) == nullptr) return {};
-  const std::string file = path;
-  return file.substr(0, file.rfind('/'));
-}
-
-Library open_library() {
-  const std::string candidates[] = {own_folder() + "/" RUSHLIGHT_OPENBLAS_NAME,
-#ifdef RUSHLIGHT_OPENBLAS_FOLDER
-                                    RUSHLIGHT_OPENBLAS_FOLDER "/" RUSHLIGHT_OPENBLAS_NAME,
-#endif
-                                    "libopenblas.so.0", "liblapack.so.3"};
-  try {
-    return Library(candidates);
-  } catch (const Error& complaint) {
-    fail("linalg needs LAPACK, but none was found (", complaint.what(),
-         "). Install the system's OpenBLAS, or rebuild Rushlight with scipy-openblas32 installed");
-  }
-}
 
 struct Lapack {
   Library library = open_library();

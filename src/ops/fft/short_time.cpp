@@ -55,7 +55,7 @@ Tensor pad_ends(const Tensor& signal, int64_t width, std::string_view mode) {
   if (mode == "circular") return cat({part(length - width, width), signal, part(0, width)}, -1);
   if (mode == "reflect")
     return cat({flip(part(1, width), -1), signal, flip(part(length - width - 1, width), -1)}, -1);
-  const Tensor spread = ones(width, options_like(signal));
+  const Tensor spread = ones(width, signal.options());
   return cat({part(0, 1) * spread, signal, part(length - 1, 1) * spread}, -1);
 }
 
@@ -65,7 +65,7 @@ Tensor overlap_add(const Tensor& frames, int64_t hop) {
   const int64_t size = frames.size(-1);
   Dims sizes = frames.shape().first(frames.dim() - 1).copy();
   sizes.back() = size + (hop * (count - 1));
-  const Tensor signal = zeros(sizes, options_like(frames));
+  const Tensor signal = zeros(sizes, frames.options());
   const Tensor targets = unfold(signal, -1, size, hop);
   // Slices of the frames that are no wider than a hop do not overlap.
   for (int64_t start = 0; start < size; start += hop) {
@@ -85,9 +85,8 @@ void check_two_sided(const char* op, bool onesided, bool is_complex) {
 
 Tensor stft_with_flat_arguments(const Tensor& input, int64_t n_fft,
                                 std::optional<int64_t> hop_length,
-                                std::optional<int64_t> win_length,
-                                const std::optional<Tensor>& window, bool center,
-                                std::string_view pad_mode, bool normalized,
+                                std::optional<int64_t> win_length, const OptionalTensor& window,
+                                bool center, std::string_view pad_mode, bool normalized,
                                 std::optional<bool> onesided, std::optional<bool> return_complex,
                                 std::optional<bool> align_to_window) {
   if (!return_complex && !input.is_complex() && !(window && window->is_complex()))
@@ -179,7 +178,7 @@ void register_short_time_transforms(OpTable& table) {
       "istft(input, n_fft, hop_length=None, win_length=None, window=None, center=True, "
       "normalized=False, onesided=None, length=None, return_complex=False)",
       [](const Tensor& input, int64_t n_fft, std::optional<int64_t> hop_length,
-         std::optional<int64_t> win_length, const std::optional<Tensor>& window, bool center,
+         std::optional<int64_t> win_length, const OptionalTensor& window, bool center,
          bool normalized, std::optional<bool> onesided, std::optional<int64_t> length,
          bool return_complex) {
         return istft(input, {n_fft, hop_length, win_length, window, center, normalized, onesided},

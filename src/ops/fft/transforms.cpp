@@ -169,7 +169,7 @@ Tensor resized(const Tensor& input, int64_t dim, int64_t length) {
   if (missing <= 0) return missing == 0 ? input : narrow(input, dim, 0, length);
   Dims sizes = input.shape().copy();
   sizes[wrap_dim("fft", dim, input.dim())] = missing;
-  return cat({input, expand(zeros({}, options_like(input)), sizes)}, dim);
+  return cat({input, expand(zeros({}, input.options()), sizes)}, dim);
 }
 
 #define RUSHLIGHT_DEFINE(name, output, forward)                                          \

@@ -68,7 +68,7 @@ Tensor hamming_window(int64_t length, bool periodic, double alpha, double beta,
 
 Tensor kaiser_window(int64_t length, bool periodic, double beta, const TensorOptions& options) {
   return window("kaiser_window", length, periodic, options, [=](const Tensor& x) {
-    return i0(2 * beta * sqrt(x * (1 - x))) / i0(full({}, beta, options_like(x)));
+    return i0(2 * beta * sqrt(x * (1 - x))) / i0(full({}, beta, x.options()));
   });
 }
 

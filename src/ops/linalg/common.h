@@ -64,9 +64,7 @@ Tensor enter_lu_pivots(const char* op, const HostCall& call, const Tensor& LU,
 // Pieces of formulas
 
 inline Tensor diagonal_of(const Tensor& A) { return rushlight::diagonal(A, 0, -2, -1); }
-inline Tensor identity_like(const Tensor& A) {
-  return eye(A.size(-2), A.size(-1), options_like(A));
-}
+inline Tensor identity_like(const Tensor& A) { return eye(A.size(-2), A.size(-1), A.options()); }
 /// Vectors that scale the columns, or the rows, of matrices; and numbers that scale whole matrices.
 inline Tensor per_column(const Tensor& vectors) { return unsqueeze(vectors, -2); }
 inline Tensor per_row(const Tensor& vectors) { return unsqueeze(vectors, -1); }

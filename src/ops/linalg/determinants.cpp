@@ -15,7 +15,7 @@ namespace {
 Tensor determinant_factors(const Tensor& A) {
   const auto [LU, pivots, info] = factor_lu(A);
   const Tensor entries = diagonal_of(LU);
-  return where(pivots == arange(1, A.size(-1) + 1, 1, options_like(pivots)), entries, -entries);
+  return where(pivots == arange(1, A.size(-1) + 1, 1, pivots.options()), entries, -entries);
 }
 
 Tensor inverse_adjoint(const Tensor& A) { return inv_ex(A).result.mH(); }

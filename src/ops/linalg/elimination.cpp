@@ -16,7 +16,7 @@ Tensor permutation(const Tensor& LU, const Tensor& pivots) {
   const int64_t rows = LU.size(-2);
   const Tensor order = new_vectors(batch_of(LU), rows, int64);
   lapack::order_rows(order, pivots);
-  return (per_row(arange(rows, options_like(order))) == per_column(order)).to(LU.dtype());
+  return (per_row(arange(rows, order.options())) == per_column(order)).to(LU.dtype());
 }
 
 // The gradient of L U for the square factors that LU packs.
@@ -208,7 +208,7 @@ void register_elimination(OpTable& table) {
 linalg::PLU lu_unpack(const Tensor& LU, const Tensor& pivots, bool unpack_data,
                       bool unpack_pivots) {
   linalg::check_matrices("lu_unpack", LU);
-  const auto nothing = [&LU] { return empty(0, options_like(LU)); };
+  const auto nothing = [&LU] { return empty(0, LU.options()); };
   linalg::PLU result{nothing(), unpack_data ? linalg::lower_factor(LU) : nothing(),
                      unpack_data ? linalg::upper_factor(LU) : nothing()};
   if (unpack_pivots) {

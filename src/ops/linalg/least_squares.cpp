@@ -55,7 +55,7 @@ lapack::Driver parse_driver(std::string_view name) {
 Tensor once_per_matrix(Tensor result, const Tensor& A, IntList batch) {
   const int64_t added = batch.rank() - batch_of(A).rank();
   const Dims shape = joined(batch_of(A), result.shape().after(batch.size()));
-  if (batch.numel() == 0) return zeros(shape, options_like(result));
+  if (batch.numel() == 0) return zeros(shape, result.options());
   for (int64_t d = 0; d < batch.rank(); ++d)
     result = narrow(result, d, 0, d < added ? 1 : A.size(d - added));
   return reshape(result, shape);
@@ -91,12 +91,11 @@ LeastSquares run_driver(lapack::Driver driver, const Tensor& A, const Tensor& B,
       pass.give(0, pinv_grad(pass.saved(0), P, matmul(pass.grad(), pass.saved(1).mH())));
     if (pass.needs(1)) pass.give(1, matmul(P.mH(), pass.grad()));
   });
-  return {
-      X,
-      {},
-      driver == lapack::Driver::Gels ? empty(0, {int64, kCpu})
-                                     : once_per_matrix(rank, A, batch).to(int64),
-      driver < lapack::Driver::Gelsd ? empty(0, options_like(S)) : once_per_matrix(S, A, batch)};
+  return {X,
+          {},
+          driver == lapack::Driver::Gels ? empty(0, {int64, kCpu})
+                                         : once_per_matrix(rank, A, batch).to(int64),
+          driver < lapack::Driver::Gelsd ? empty(0, S.options()) : once_per_matrix(S, A, batch)};
 }
 
 }  // namespace
@@ -155,7 +154,7 @@ LeastSquares lstsq(const Tensor& A, const Tensor& B, std::optional<double> rcond
     const Tensor errors = matmul(a, X) - b;
     residuals = sum(real(errors * conj(errors)), -2);
   } else {
-    residuals = empty(0, options_like(S));
+    residuals = empty(0, S.options());
     record("LinalgLstsqBackward0", {{a, b}, {residuals}}, [](Backward& /*pass*/) {});
   }
   return {call.leave(vectors ? squeeze(X, -1) : X), call.leave(residuals), call.leave(rank),

@@ -80,7 +80,7 @@ QR qr(const Tensor& A, std::string_view mode) {
   const Tensor R = column_major(triu(narrow(packed.a, -2, 0, inner)));
   const Tensor Q = mode != "r" || should_record(a) ? form_q(packed, inner) : Tensor();
   record("LinalgQrBackward0", {{a}, {Q, R}, {Q, R}}, qr_backward);
-  return {mode == "r" ? empty(0, options_like(A)) : call.leave(Q), call.leave(R)};
+  return {mode == "r" ? empty(0, A.options()) : call.leave(Q), call.leave(R)};
 }
 
 Tensor householder_product(const Tensor& A, const Tensor& tau) {

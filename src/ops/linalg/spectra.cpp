@@ -88,12 +88,14 @@ enum class Vectors : uint8_t { None, Reduced, Full };
 SVD svd_as(const char* op, const Tensor& A, Vectors vectors) {
   check_matrices(op, A);
   const HostCall call(op, A);
+  const bool needs_vectors = vectors != Vectors::None || should_record(A);
+  lapack::check_svd_size(A.size(-2), A.size(-1), A.dtype(), needs_vectors);
   const Tensor a = call.enter(A);
   const int64_t k = shorter_side(a);
   const Tensor S = new_vectors(batch_of(a), k, real_dtype(a.dtype()));
   Tensor U;
   Tensor Vh;
-  if (vectors != Vectors::None || should_record(a)) {
+  if (needs_vectors) {
     U = new_matrices(batch_of(a), a.size(-2), vectors == Vectors::Full ? a.size(-2) : k, a.dtype());
     Vh =
         new_matrices(batch_of(a), vectors == Vectors::Full ? a.size(-1) : k, a.size(-1), a.dtype());
@@ -114,11 +116,12 @@ Eigenpairs eigh_as(const char* op, const Tensor& A, std::string_view triangle, b
   if (!upper && triangle != "L" && triangle != "l")
     fail(op, ": UPLO must be 'L' or 'U', not '", triangle, "'");
   const HostCall call(op, A);
+  const bool needs_vectors = with_vectors || should_record(A);
+  lapack::check_eigh_size(A.size(-1), needs_vectors);
   const Tensor a = call.enter(A);
   const Tensor V = column_major_copy(a);
   const Tensor values = new_vectors(batch_of(a), a.size(-1), real_dtype(a.dtype()));
-  check_converged(
-      op, lapack::hermitian_eigenvalues(V, values, upper, with_vectors || should_record(a)));
+  check_converged(op, lapack::hermitian_eigenvalues(V, values, upper, needs_vectors));
   record("LinalgEighBackward0", {{a}, {values, V}, {values, V}}, eigh_backward);
   return {call.leave(values), with_vectors ? call.leave(V) : Tensor()};
 }
@@ -196,7 +199,7 @@ USV svd(const Tensor& input, bool some, bool compute_uv) {
   }
   const Tensor S = linalg::svdvals(input);
   const auto blank = [&input](int64_t n) {
-    return zeros(joined(linalg::batch_of(input), {n, n}), options_like(input));
+    return zeros(joined(linalg::batch_of(input), {n, n}), input.options());
   };
   return {blank(input.size(-2)), S, blank(input.size(-1))};
 }

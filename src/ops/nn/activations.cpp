@@ -94,7 +94,7 @@ Tensor glu(const Tensor& input, int64_t dim) {
 }
 
 Tensor gumbel_softmax(const Tensor& logits, const Operand& tau, bool hard, int64_t dim) {
-  const Tensor noise = exponential_(empty(logits.shape(), options_like(logits))).log_();
+  const Tensor noise = exponential_(empty(logits.shape(), logits.options())).log_();
   Tensor soft = softmax((logits - noise) / tau, dim);
   if (!hard) return soft;
   return scatter(zeros_like(soft), dim, argmax(soft, dim, true), 1) - soft.detach() + soft;

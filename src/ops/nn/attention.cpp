@@ -38,7 +38,7 @@ Tensor composed_weights(const Attention& given) {
   Tensor bias = given.bias;
   if (given.is_causal) {
     const Dims sizes{scores.size(-2), scores.size(-1)};
-    const Tensor future = triu(full(sizes, -kInfinity, options_like(scores)), 1);
+    const Tensor future = triu(full(sizes, -kInfinity, scores.options()), 1);
     bias = bias.defined() ? bias + future : future;
   }
   if (!given.bias.defined()) return softmax(bias.defined() ? scores.add_(bias) : scores, -1);
@@ -104,7 +104,7 @@ Tensor fused(const AttentionKernels& kernels, const Attention& given) {
   const Tensor& query = given.query;
   const Dims shape = joined(query.shape().first(query.dim() - 1), given.value.size(-1));
   const bool follows_query = IntList(shape) == query.shape() && !given.kept.defined();
-  Tensor result = follows_query ? laid_out_like(query) : empty(shape, options_like(query));
+  Tensor result = follows_query ? laid_out_like(query) : empty(shape, query.options());
   kernels.forward(as_heads(result), for_kernel(given));
   if (!should_record(query, given.key, given.value)) return result;
   Ref<Node> node = make_node(

@@ -75,7 +75,7 @@ Picked pick(const char* op, const Tensor& logs, const ClassTargets& targets) {
   if (any(bad))
     fail<IndexError>(op, ": Target ", masked_select(targets.classes, bad)[0].item(),
                      " is out of bounds for ", targets.count, " classes, which count from 0");
-  if (logs.numel() == 0) return {zeros(targets.classes.shape(), options_like(logs)), 0};
+  if (logs.numel() == 0) return {zeros(targets.classes.shape(), logs.options()), 0};
   const int64_t dim = class_dim(logs);
   const Tensor picked = take_unchecked(logs, dim, unsqueeze(usable(targets), dim));
   return {where(counts, -squeeze(picked, dim), 0), sum(counts).item<int64_t>()};
@@ -84,7 +84,7 @@ Picked pick(const char* op, const Tensor& logs, const ClassTargets& targets) {
 // LossKernels::spread, or its composition, which can be differentiated again.
 Tensor spread(IntList shape, const Tensor& grad, double scale, const Tensor& logs,
               const ClassTargets& targets) {
-  if (shape.numel() == 0) return zeros(shape, options_like(grad));
+  if (shape.numel() == 0) return zeros(shape, grad.options());
   Backend& backend = backend_of(grad);
   const LossKernels* kernels = backend.fused().losses;
   if (kernels != nullptr && !should_record(grad, logs.defined() ? logs : grad)) {
@@ -95,7 +95,7 @@ Tensor spread(IntList shape, const Tensor& grad, double scale, const Tensor& log
   const int64_t dim = shape.rank() > 1 ? 1 : 0;
   const Tensor factors = unsqueeze(where(targets.classes == targets.ignored, 0, grad * scale), dim);
   const Tensor marks =
-      scatter(zeros(shape, options_like(grad)), dim, unsqueeze(usable(targets), dim), -factors);
+      scatter(zeros(shape, grad.options()), dim, unsqueeze(usable(targets), dim), -factors);
   return logs.defined() ? addcmul(marks, exp(logs), factors) : marks;
 }
 
@@ -222,10 +222,10 @@ Tensor ctc_loss(const Tensor& log_probs, const Tensor& targets, IntList input_le
   const Tensor path = full({batch, (2 * longest) + 1}, blank, counting);
   path.index_put_({Slice{}, Slice{1, {}, 2}}, where(filled, narrow(labels, 1, 0, longest), blank));
   const Tensor may_skip = (path != roll(path, 2, 1)) & (arange(path.size(1), counting) > 2);
-  const Tensor barriers = zeros(joined(path.shape(), 3), options_like(logs));
+  const Tensor barriers = zeros(joined(path.shape(), 3), logs.options());
   select(barriers, 2, 0).copy_(where(may_skip, 0, kNever));
   const Along emitted{op, "GatherBackward0", 2, expand(path, joined(steps, path.shape()))};
-  std::vector<Tensor> reached{full(path.shape(), kNever, options_like(logs))};
+  std::vector<Tensor> reached{full(path.shape(), kNever, logs.options())};
   select(reached[0], 1, 0).zero_();
   for (const Tensor& chances : clamp(take_along(logs, emitted), kNever)) {
     const Tensor earlier = unfold(constant_pad_nd(reached.back(), {2, 0}, kNever), 1, 3, 1);

@@ -58,15 +58,10 @@ Tensor of_rank(const char* family, const Tensor& weight) {
 }
 
 template <int64_t kRank>
-Tensor conv_nd(const Tensor& input, const Tensor& weight, const OptionalTensor& bias,
-               IntList stride, IntList padding, IntList dilation, int64_t groups) {
-  return conv(input, of_rank<kRank>("conv", weight), bias, stride, padding, dilation, groups);
-}
-
-template <int64_t kRank>
 Tensor conv_named(const Tensor& input, const Tensor& weight, const OptionalTensor& bias,
                   IntList stride, std::string_view padding, IntList dilation, int64_t groups) {
-  if (padding == "valid") return conv_nd<kRank>(input, weight, bias, stride, 0, dilation, groups);
+  if (padding == "valid")
+    return conv(input, of_rank<kRank>("conv", weight), bias, stride, 0, dilation, groups);
   const std::string op = join({"conv", kRank, "d"});
   if (padding != "same") fail(op, ": padding must be 'valid', 'same' or ints, not '", padding, "'");
   const Windows windows(op, kRank, of_rank<kRank>("conv", weight).shape().after(2), stride, 0,
@@ -78,14 +73,6 @@ Tensor conv_named(const Tensor& input, const Tensor& weight, const OptionalTenso
   for (int64_t axis = kRank - 1; axis >= 0; --axis)
     widths = joined(widths, {(windows.span(axis) - 1) / 2, windows.span(axis) / 2});
   return conv(constant_pad_nd(input, widths), weight, bias, stride, 0, dilation, groups);
-}
-
-template <int64_t kRank>
-Tensor conv_transpose_nd(const Tensor& input, const Tensor& weight, const OptionalTensor& bias,
-                         IntList stride, IntList padding, IntList output_padding, int64_t groups,
-                         IntList dilation) {
-  return conv_transpose(input, of_rank<kRank>("conv_transpose", weight), bias, stride, padding,
-                        output_padding, groups, dilation);
 }
 
 }  // namespace
@@ -127,6 +114,22 @@ Tensor conv_transpose(const Tensor& input, const Tensor& weight, const OptionalT
   return solve_for(Convolution::kImage, convolution, input, batch, weight, bias);
 }
 
+#define RUSHLIGHT_CONVOLUTIONS(rank)                                                             \
+  Tensor conv##rank##d(const Tensor& input, const Tensor& weight, const OptionalTensor& bias,    \
+                       IntList stride, IntList padding, IntList dilation, int64_t groups) {      \
+    return conv(input, of_rank<rank>("conv", weight), bias, stride, padding, dilation, groups);  \
+  }                                                                                              \
+  Tensor conv_transpose##rank##d(const Tensor& input, const Tensor& weight,                      \
+                                 const OptionalTensor& bias, IntList stride, IntList padding,    \
+                                 IntList output_padding, int64_t groups, IntList dilation) {     \
+    return conv_transpose(input, of_rank<rank>("conv_transpose", weight), bias, stride, padding, \
+                          output_padding, groups, dilation);                                     \
+  }
+RUSHLIGHT_CONVOLUTIONS(1)
+RUSHLIGHT_CONVOLUTIONS(2)
+RUSHLIGHT_CONVOLUTIONS(3)
+#undef RUSHLIGHT_CONVOLUTIONS
+
 Tensor im2col(const Tensor& input, IntList kernel_size, IntList dilation, IntList padding,
               IntList stride) {
   check_images("unfold", input, 2);
@@ -156,14 +159,14 @@ Tensor col2im(const Tensor& input, IntList output_size, IntList kernel_size, Int
 void register_convolution(OpTable& table) {
 #define RUSHLIGHT_CONVOLUTIONS(rank)                                                               \
   table.add("conv" #rank "d(input, weight, bias=None, stride=1, padding=0, dilation=1, groups=1)", \
-            conv_nd<rank>, kFunction, "Slides filters over the input, without flipping them.");    \
+            conv##rank##d, kFunction, "Slides filters over the input, without flipping them.");    \
   table.add("conv" #rank                                                                           \
             "d(input, weight, bias=None, stride=1, padding='valid', dilation=1, groups=1)",        \
             conv_named<rank>, kFunction, "The same, with the padding 'valid' or 'same'.");         \
   table.add(                                                                                       \
       "conv_transpose" #rank                                                                       \
       "d(input, weight, bias=None, stride=1, padding=0, output_padding=0, groups=1, dilation=1)",  \
-      conv_transpose_nd<rank>, kFunction, "The adjoint of a convolution.")
+      conv_transpose##rank##d, kFunction, "The adjoint of a convolution.")
   RUSHLIGHT_CONVOLUTIONS(1);
   RUSHLIGHT_CONVOLUTIONS(2);
   RUSHLIGHT_CONVOLUTIONS(3);

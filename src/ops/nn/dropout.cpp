@@ -56,7 +56,7 @@ Tensor drop(const char* op, Dropped dropped, Filler filler, const Tensor& input,
   if (std::isnan(p) || p < 0 || p > 1)
     fail<ValueError>(op, ": the dropout probability has to be between 0 and 1, not ", p);
   if (p == 0 || !training || input.numel() == 0) return input;
-  if (p == 1) return mul(input, zeros({}, options_like(input)), into);
+  if (p == 1) return mul(input, zeros({}, input.options()), into);
   if (!input.is_floating_point())
     fail(op, ": needs a floating-point tensor, not ", input.dtype(), "; call float() first");
   const Tensor kept = draw_mask(op, dropped, input, 1 - p);

@@ -23,7 +23,7 @@ Tensor weight_grad(IntList shape, const Tensor& grad, const Tensor& rows,
     const Tensor flat = flatten(rows);
     each = each / unsqueeze(take(bincount(flat), flat), 1);
   }
-  Tensor total = zeros(shape, options_like(each));
+  Tensor total = zeros(shape, each.options());
   put_along(total, whole_rows(rows, shape[1]), each, Reduction::Sum);
   if (padding) select(total, 0, *padding).zero_();
   return total;
@@ -85,17 +85,17 @@ Tensor bags_of(const Tensor& offsets, int64_t count) {
     fail(
         "embedding_bag: the offsets must start at 0, never fall, and not pass the input's length, ",
         count);
-  return searchsorted(starts, arange(count, options_like(starts)), true) - 1;
+  return searchsorted(starts, arange(count, starts.options()), true) - 1;
 }
 
 // For each bag and column, the first row that holds its largest value; zero if it has none.
 Tensor largest_in_bags(const Tensor& picked, const Along& bags, IntList shape) {
   const Tensor values = picked.detach();
-  const Tensor peaks = full(shape, -kInfinity, options_like(values));
+  const Tensor peaks = full(shape, -kInfinity, values.options());
   put_along(peaks, bags, values, Reduction::Max);
   const int64_t count = values.size(0);
-  const Tensor positions = unsqueeze(arange(count, options_like(bags.index)), 1);
-  const Tensor firsts = full(shape, count, options_like(positions));
+  const Tensor positions = unsqueeze(arange(count, bags.index.options()), 1);
+  const Tensor firsts = full(shape, count, positions.options());
   put_along(firsts, bags, where(values < take_along(peaks, bags), count, positions),
             Reduction::Min);
   return gather(constant_pad_nd(picked, {0, 0, 0, 1}), 0, firsts);
@@ -151,7 +151,7 @@ Tensor embedding_bag(const Tensor& input, const Tensor& weight, const OptionalTe
   if (mode == "max") {
     pooled = largest_in_bags(picked, along, shape);
   } else {
-    pooled = zeros(shape, options_like(picked));
+    pooled = zeros(shape, picked.options());
     put_along(pooled, along, picked, Reduction::Sum);
   }
   if (mode == "mean") pooled = pooled / unsqueeze(bincount(bags, {}, count + 1).clamp_(1), 1);
@@ -174,7 +174,7 @@ Tensor one_hot(const Tensor& input, int64_t num_classes) {
       fail("one_hot: class values must be smaller than num_classes, ", num_classes, ", not ",
            highest);
   }
-  const Tensor result = zeros(joined(input.shape(), num_classes), options_like(input));
+  const Tensor result = zeros(joined(input.shape(), num_classes), input.options());
   return scatter(result, -1, unsqueeze(input, -1), 1, Into::self(result));
 }
 

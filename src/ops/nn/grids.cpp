@@ -87,7 +87,7 @@ Tensor grid_sample(const Tensor& input, const Tensor& grid, std::string_view mod
   }
   const Tensor pixels = flatten(widened(input), 2);
   const Dims shape{input.size(0), input.size(1), points.size(2)};
-  Tensor total = zeros(shape, options_like(pixels));
+  Tensor total = zeros(shape, pixels.options());
   for (const Tap& tap : taps)
     total = addcmul(total, where(tap.inside, gather(pixels, 2, expand(tap.place, shape)), 0),
                     tap.weight);
@@ -109,9 +109,9 @@ Tensor affine_grid(const Tensor& theta, IntList size, bool align_corners) {
     const int64_t count = size[axis + 2];
     const double end = align_corners && count > 1 ? 1 : 1 - (1 / static_cast<double>(count));
     coordinates.push_back(expand(
-        spread_along(linspace(-end, end, count, options_like(maps)), axis, rank), size.after(2)));
+        spread_along(linspace(-end, end, count, maps.options()), axis, rank), size.after(2)));
   }
-  coordinates.push_back(ones(size.after(2), options_like(maps)));
+  coordinates.push_back(ones(size.after(2), maps.options()));
   const Tensor points = flatten(stack(coordinates, -1), 0, -2);
   return unflatten(matmul(points, maps.mT()), 1, size.after(2)).to(theta.dtype());
 }

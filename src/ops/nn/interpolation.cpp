@@ -180,9 +180,9 @@ Filter filter_named(std::string_view mode, int64_t rank) {
 
 }  // namespace
 
-Tensor interpolate(const Tensor& input, std::optional<IntList> size,
-                   std::optional<std::span<const double>> scale_factor, std::string_view mode,
-                   std::optional<bool> align_corners, bool recompute_scale_factor, bool antialias) {
+Tensor interpolate(const Tensor& input, DimList size, const std::vector<double>& scale_factor,
+                   std::string_view mode, std::optional<bool> align_corners,
+                   bool recompute_scale_factor, bool antialias) {
   const int64_t rank = input.dim() - 2;
   if (rank < 1 || rank > 3)
     fail<NotImplementedError>("interpolate: the input must be 3D, 4D or 5D, not ", input.shape());
@@ -192,14 +192,14 @@ Tensor interpolate(const Tensor& input, std::optional<IntList> size,
     fail<ValueError>("interpolate: align_corners does not apply to the mode '", mode, "'");
   if (antialias && !(blends && rank == 2))
     fail<ValueError>("interpolate: antialias needs the mode bilinear or bicubic, not '", mode, "'");
-  if (size.has_value() == scale_factor.has_value() || (size && recompute_scale_factor))
+  if (size.given() != scale_factor.empty() || (size.given() && recompute_scale_factor))
     fail<ValueError>("interpolate: pass either size, or scale_factor and recompute_scale_factor");
-  const std::span<const double> factors = scale_factor.value_or(std::span<const double>());
-  if ((size ? size->rank() : std::ssize(factors)) != rank)
+  const std::span<const double> factors = scale_factor;
+  if ((size.given() ? size.dims().rank() : std::ssize(factors)) != rank)
     fail<ValueError>("interpolate: size or scale_factor needs an entry for each of the ", rank,
                      " spatial dimensions of the shape ", input.shape());
   check_images("interpolate", input, rank);
-  Dims counts = size.value_or(IntList()).copy();
+  Dims counts = size.dims().copy();
   for (int64_t axis = 0; axis < std::ssize(factors); ++axis) {
     const double scaled = static_cast<double>(input.size(axis + 2)) * factors[axis];
     counts.push_back(scaled >= 1 ? static_cast<int64_t>(std::min(scaled, 0x1p31)) : 0);

@@ -89,7 +89,7 @@ Tensor tracking_norm(const char* op, const Tensor& input, Optional weight, Optio
 }
 
 // The dtype in which the native_ forms return statistics.
-DType statistics_dtype(const Tensor& input, std::initializer_list<std::optional<Tensor>> others) {
+DType statistics_dtype(const Tensor& input, std::initializer_list<OptionalTensor> others) {
   for (Optional other : others) {
     if (other) return other->dtype();
   }

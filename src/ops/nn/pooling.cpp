@@ -117,16 +117,6 @@ ValuesIndices window_maxima(const Tensor& input, const Windows& windows, bool wi
   return result;
 }
 
-// Without indices, which take longer to write than the values.
-template <int64_t kRank>
-Tensor max_pool_values(const Tensor& input, IntList kernel_size, DimList stride, IntList padding,
-                       IntList dilation, bool ceil_mode) {
-  constexpr std::array kNames{"max_pool1d", "max_pool2d", "max_pool3d"};
-  const Windows windows = pooling_windows(kNames[kRank - 1], input, kRank, kernel_size, stride,
-                                          padding, dilation, ceil_mode);
-  return window_maxima(input, windows, false).values;
-}
-
 }  // namespace
 
 ValuesIndices max_pool(const Tensor& input, int64_t rank, IntList kernel_size, DimList stride,
@@ -156,7 +146,7 @@ Tensor avg_pool(const Tensor& input, int64_t rank, IntList kernel_size, DimList 
   Tensor counts = ones({}, {int64, input.device()});
   for (int64_t axis = 0; axis < rank; ++axis) {
     const int64_t margin = count_include_pad ? windows.padding[axis] : 0;
-    const Tensor starts = arange(windows.stops[axis], options_like(counts)) * windows.stride[axis] -
+    const Tensor starts = arange(windows.stops[axis], counts.options()) * windows.stride[axis] -
                           windows.padding[axis];
     const Tensor ends = clamp(starts + windows.kernel[axis], {}, input.size(axis - rank) + margin);
     counts = unsqueeze(counts, -1) * (ends - clamp(starts, -margin));
@@ -179,7 +169,7 @@ Tensor lp_pool(const Tensor& input, int64_t rank, double norm_type, IntList kern
 }
 
 Tensor max_unpool(const Tensor& input, const Tensor& indices, int64_t rank, IntList kernel_size,
-                  DimList stride, IntList padding, std::optional<IntList> output_size) {
+                  DimList stride, IntList padding, DimList output_size) {
   const std::string op = join({"max_unpool", rank, "d"});
   Windows windows(op, rank, kernel_size, stride.dims().empty() ? kernel_size : stride.dims(),
                   padding, 1);
@@ -187,21 +177,21 @@ Tensor max_unpool(const Tensor& input, const Tensor& indices, int64_t rank, IntL
   if (indices.shape() != input.shape() || indices.dtype() != int64)
     fail(op, ": the indices must be int64", input.shape(), ", not ", indices.dtype(),
          indices.shape());
-  if (output_size && output_size->rank() == rank + 2) output_size = output_size->after(2);
-  if (output_size && output_size->rank() != rank)
-    fail<ValueError>(op, ": output_size needs ", rank, " or ", rank + 2, " entries, not ",
-                     *output_size);
+  IntList sizes = output_size.dims();
+  if (sizes.rank() == rank + 2) sizes = sizes.after(2);
+  if (output_size.given() && sizes.rank() != rank)
+    fail<ValueError>(op, ": output_size needs ", rank, " or ", rank + 2, " entries, not ", sizes);
   windows.stops = spatial_shape(input, rank).copy();
   Dims shape = input.shape().first(input.dim() - rank).copy();
   for (int64_t axis = 0; axis < rank; ++axis) {
     const int64_t usual = windows.reach(axis) - (2 * windows.padding[axis]);
-    const int64_t size = output_size ? (*output_size)[axis] : usual;
+    const int64_t size = output_size.given() ? sizes[axis] : usual;
     if (size < 0 || std::abs(size - usual) >= windows.stride[axis])
       fail<ValueError>(op, ": the output size ", size,
                        " must not be negative, nor a stride or more away from ", usual);
     shape.push_back(size);
   }
-  const Tensor blank = flatten(zeros(shape, options_like(input)), -rank);
+  const Tensor blank = flatten(zeros(shape, input.options()), -rank);
   return view(scatter(blank, -1, flatten(indices, -rank), flatten(input, -rank)), shape);
 }
 
@@ -242,14 +232,39 @@ Tensor adaptive_avg_pool(const Tensor& input, int64_t rank, IntList output_size)
   return in_form_of(input, result);
 }
 
+// max_pool1d and its like leave out the indices, which take longer to write than the values.
+#define RUSHLIGHT_POOLS(rank)                                                                \
+  Tensor max_pool##rank##d(const Tensor& input, IntList kernel_size, DimList stride,         \
+                           IntList padding, IntList dilation, bool ceil_mode) {              \
+    const Windows windows = pooling_windows("max_pool" #rank "d", input, rank, kernel_size,  \
+                                            stride, padding, dilation, ceil_mode);           \
+    return window_maxima(input, windows, false).values;                                      \
+  }                                                                                          \
+  Tensor avg_pool##rank##d(const Tensor& input, IntList kernel_size, DimList stride,         \
+                           IntList padding, bool ceil_mode, bool count_include_pad,          \
+                           std::optional<int64_t> divisor_override) {                        \
+    return avg_pool(input, rank, kernel_size, stride, padding, ceil_mode, count_include_pad, \
+                    divisor_override);                                                       \
+  }                                                                                          \
+  Tensor adaptive_max_pool##rank##d(const Tensor& input, IntList output_size) {              \
+    return adaptive_max_pool(input, rank, output_size).values;                               \
+  }                                                                                          \
+  Tensor adaptive_avg_pool##rank##d(const Tensor& input, IntList output_size) {              \
+    return adaptive_avg_pool(input, rank, output_size);                                      \
+  }
+RUSHLIGHT_POOLS(1)
+RUSHLIGHT_POOLS(2)
+RUSHLIGHT_POOLS(3)
+#undef RUSHLIGHT_POOLS
+
 void register_pooling(OpTable& table) {
   constexpr const char* kMaxDoc = "The largest element of each window.";
   table.add("max_pool1d(input, kernel_size, stride=None, padding=0, dilation=1, ceil_mode=False)",
-            max_pool_values<1>, kFunction, kMaxDoc);
+            max_pool1d, kFunction, kMaxDoc);
   table.add("max_pool2d(input, kernel_size, stride=None, padding=0, dilation=1, ceil_mode=False)",
-            max_pool_values<2>, kFunction, kMaxDoc);
+            max_pool2d, kFunction, kMaxDoc);
   table.add("max_pool3d(input, kernel_size, stride=None, padding=0, dilation=1, ceil_mode=False)",
-            max_pool_values<3>, kFunction, kMaxDoc);
+            max_pool3d, kFunction, kMaxDoc);
   table.add(
       "avg_pool1d(input, kernel_size, stride=None, padding=0, ceil_mode=False, "
       "count_include_pad=True)",
@@ -258,10 +273,8 @@ void register_pooling(OpTable& table) {
         return avg_pool(input, 1, size, stride, padding, ceil_mode, with_padding);
       },
       kFunction, "The mean of each window.");
-  table.add(
-      "adaptive_avg_pool1d(input, output_size)",
-      [](const Tensor& input, IntList size) { return adaptive_avg_pool(input, 1, size); },
-      kFunction, "avg_pool1d, with windows that give an output of this size.");
+  table.add("adaptive_avg_pool1d(input, output_size)", adaptive_avg_pool1d, kFunction,
+            "avg_pool1d, with windows that give an output of this size.");
   table.add(
       "_nn_max_pool(input, rank, kernel_size, stride=None, padding=0, dilation=1, ceil_mode=False)",
       max_pool, kFunction, "The largest element of each window, and its place.");

@@ -10,7 +10,7 @@
 namespace rushlight {
 namespace {
 
-using Optional = const std::optional<Tensor>&;
+using Optional = const OptionalTensor&;
 
 const char* name_of(Cell cell) {
   constexpr std::array kNames{"rnn_tanh", "rnn_relu", "gru", "lstm"};

@@ -199,7 +199,7 @@ void fused_backward(Backward& pass, const SweepSizes& sizes, const TimeSteps& st
   sweep.carry = filled_from(work.take(sizes.batch, sizes.hidden),
                             sizes.cell == Cell::Lstm ? pass.output_grads[2] : Tensor());
   sweep.sequence = pass.grad().defined() ? pass.grad().contiguous()
-                                         : zeros({sizes.rows, sizes.hidden}, options_like(record));
+                                         : zeros({sizes.rows, sizes.hidden}, record.options());
   Arena grads(record, sizes.rows * sizes.gates * (is_gru ? 2 : 1));
   sweep.gate_grads = grads.take(sizes.rows, sizes.gates);
   sweep.product_grads = is_gru ? grads.take(sizes.rows, sizes.gates) : sweep.gate_grads;

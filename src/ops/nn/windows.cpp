@@ -83,7 +83,7 @@ Tensor Windows::patches(const Tensor& input) const {
 
 Tensor Windows::overlaid(const Tensor& pieces, IntList shape) const {
   const Tensor addends = unhalved(pieces.detach());
-  const Tensor total = zeros(shape, options_like(addends));
+  const Tensor total = zeros(shape, addends.options());
   if (addends.numel() > 0) add_patches(*this, patches(total), addends, 0);
   return derive(total.to(pieces.dtype()), pieces, "Col2ImBackward0",
                 [windows = *this](const Tensor& grad) { return windows.patches(grad).clone(); });
