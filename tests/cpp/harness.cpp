@@ -1,6 +1,8 @@
 // Runs every test, or those whose names contain the first argument.
 #include "harness.h"
 
+#include <cmath>
+#include <iomanip>
 #include <iostream>
 #include <vector>
 
@@ -50,6 +52,28 @@ void check_values(const rushlight::Tensor& actual, const rushlight::NestedList& 
                     actual.tolist<std::complex<double>>() == wanted.tolist<std::complex<double>>();
   check(same, "got " + to_string(actual) + ", expected " + to_string(rushlight::tensor(expected)),
         file, line);
+}
+
+// A plain loop, since the ops that could do this are themselves under test.
+void check_close(std::string_view what, const rushlight::Tensor& actual,
+                 const rushlight::Tensor& expected, double relative, double absolute) {
+  const auto complain = [&]() -> std::ostream& {
+    ++problems;
+    return std::cerr << std::setprecision(17) << what << " in " << actual.dtype() << ": ";
+  };
+  if (actual.shape() != expected.shape()) {
+    complain() << "the shape is " << actual.shape() << ", not " << expected.shape() << '\n';
+    return;
+  }
+  const std::vector<double> got = actual.tolist<double>();
+  const std::vector<double> wanted = expected.tolist<double>();
+  for (size_t i = 0; i < got.size(); ++i) {
+    const double allowed = std::isinf(wanted[i]) ? 0 : (relative * std::abs(wanted[i])) + absolute;
+    if (got[i] == wanted[i] || std::abs(got[i] - wanted[i]) <= allowed) continue;
+    if (std::isnan(got[i]) && std::isnan(wanted[i])) continue;
+    complain() << "element " << i << " is " << got[i] << ", not " << wanted[i] << '\n';
+    return;
+  }
 }
 
 }  // namespace harness

@@ -12,6 +12,14 @@ bool add_test(const char* name, void (*body)()) noexcept;
 void check(bool passed, std::string_view problem, const char* file, int line);
 void check_values(const rushlight::Tensor& actual, const rushlight::NestedList& expected,
                   const char* file, int line);
+/// Each element is within `relative` times the expected size, plus `absolute`. NaN matches NaN.
+void check_close(std::string_view what, const rushlight::Tensor& actual,
+                 const rushlight::Tensor& expected, double relative, double absolute = 0);
+
+/// The spacing of a floating dtype's numbers at 1.
+inline double epsilon_of(rushlight::DType dtype) {
+  return dtype == rushlight::float64 ? 0x1p-52 : 0x1p-23;
+}
 
 template <class Exception, class Body>
 bool throws(const Body& body, std::string_view words) {
