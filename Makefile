@@ -6,6 +6,7 @@ BENCH_OPTIONS ?=
 FUZZ_OPTIONS ?=
 SANITIZE_OPTIONS ?= -DRUSHLIGHT_BASELINE_ONLY=ON
 DEVICE ?= cuda
+PREFIX ?= $(CURDIR)/build/prefix
 
 bin := $(CURDIR)/.venv/bin
 python := $(bin)/python
@@ -16,12 +17,12 @@ cpp_files = $(shell git ls-files '*.h' '*.cpp')
 instruction_sets = $(shell $(python) -c "import rushlight; print(*rushlight.supported_instruction_sets())")
 # A sanitizer ends the process that it reports on, so the tests run in workers, with stderr left open.
 sanitized_tests = -m pytest -k "not opencl and not cuda" --capture=sys --numprocesses auto --maxprocesses 4
-configure = $(bin)/cmake -S . -B $(@D) -G Ninja -DCMAKE_MAKE_PROGRAM=$(bin)/ninja \
-  -DPython_EXECUTABLE=$(python) -DCMAKE_CXX_COMPILER_LAUNCHER=$(ccache) \
-  -DCMAKE_EXPORT_COMPILE_COMMANDS=ON -DRUSHLIGHT_PYTHON=ON -DRUSHLIGHT_TESTS=ON
+cmake = $(bin)/cmake -S . -B $(@D) -G Ninja -DCMAKE_MAKE_PROGRAM=$(bin)/ninja \
+  -DPython_EXECUTABLE=$(python) -DCMAKE_CXX_COMPILER_LAUNCHER=$(ccache) -DRUSHLIGHT_TESTS=ON
+configure = $(cmake) -DCMAKE_EXPORT_COMPILE_COMMANDS=ON -DRUSHLIGHT_PYTHON=ON
 
 .PHONY: build test-build demo test parity parity-full bench gpu-wheels gpu-check lint format clean
-.PHONY: sanitize sanitize-cpp sanitize-python sanitize-threads fuzz
+.PHONY: sanitize sanitize-cpp sanitize-python sanitize-threads fuzz install cpp-examples test-aarch64
 .PRECIOUS: .venv/%.installed
 
 build: build/build.ninja
@@ -39,6 +40,20 @@ test: test-build
 	  RUSHLIGHT_ISA=$$set $(python) -m pytest -m "not once"; \
 	done
 	$(python) -m pytest tests/python -m once --numprocesses auto --maxprocesses 4 $(PYTEST_OPTIONS)
+
+# The package for C++ programs.
+install: build/build.ninja
+	@$(bin)/cmake --build build --target rushlight rushlight_shared
+	$(bin)/cmake --install build --component cpp --prefix $(PREFIX) >/dev/null
+
+cpp-examples: build .venv/demo.installed
+	@$(bin)/cmake --build build --target rushlight_shared
+	$(python) tools/cpp_examples.py build
+
+# Needs Debian's g++-aarch64-linux-gnu and qemu-user.
+test-aarch64: build/aarch64/build.ninja
+	@$(bin)/cmake --build build/aarch64 --target cpp_tests
+	qemu-aarch64 -L /usr/aarch64-linux-gnu build/aarch64/tests/cpp/cpp_tests
 
 sanitize: sanitize-cpp sanitize-python sanitize-threads
 
@@ -107,6 +122,13 @@ $(python):
 
 build/build.ninja: .venv/build.installed
 	$(configure) $(CMAKE_OPTIONS)
+
+build/aarch64/build.ninja: .venv/build.installed
+	$(python) -m pip install --quiet --disable-pip-version-check --upgrade --no-deps --target $(@D)/wheels \
+	  --platform manylinux_2_28_aarch64 --platform manylinux2014_aarch64 $$(grep openblas requirements/build.txt)
+	$(cmake) -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 \
+	  -DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++ -DCMAKE_FIND_ROOT_PATH=/usr/aarch64-linux-gnu \
+	  -DCMAKE_FIND_ROOT_PATH_MODE_INCLUDE=ONLY $(CMAKE_OPTIONS)
 
 build/%/build.ninja: .venv/build.installed
 	$(configure) -DRUSHLIGHT_SANITIZE=$* $(SANITIZE_OPTIONS)
