@@ -13,7 +13,7 @@ from rushlight.distributed._group import ProcessGroup
 from rushlight.distributed._work import Steps, Wait
 
 # Each rank combines its share of a piece, and a share of this size stays in the cache.
-SHARE_BYTES = 1 << 19
+SHARE_BYTES = 1 << 20
 
 
 class ReduceOp(enum.Enum):

@@ -41,7 +41,7 @@ class Language(nn.Module):
         super().__init__()
         self.embed = nn.Embedding(11, 16)
         self.norm = nn.LayerNorm(16).requires_grad_(False)
-        self.block = nn.Sequential(nn.Linear(16, 520), nn.Linear(520, 520), nn.Linear(520, 16))
+        self.block = nn.Sequential(nn.Linear(16, 730), nn.Linear(730, 730), nn.Linear(730, 16))
         self.head = nn.Linear(16, 11)
         self.head.weight = self.embed.weight
 
