@@ -141,18 +141,20 @@ def test_ranks_may_finish_apart_and_have_children(mpiexec):
 import subprocess
 dist.init_process_group()
 pair = dist.new_group([0, 1])
-dist.all_reduce(x := torch.ones(1), async_op=True)
+x = torch.ones(1)
+for _ in range(2):
+    dist.all_reduce(x, async_op=True)
 if rank == 0:
     subprocess.run([sys.executable, "-m", "rushlight", "-c", "import torch.nn"], check=True)
     if os.fork() == 0:
         sys.exit()
     os.wait()
 if rank < 2:
-    dist.all_reduce(x.clone(), group=pair)
+    dist.barrier(pair)
     dist.destroy_process_group()
     print(x.item())
 """
-    assert mpiexec(3, *LAUNCH, "-c", START + program).stdout == "3.0\n3.0\n"
+    assert mpiexec(3, *LAUNCH, "-c", START + program).stdout == "9.0\n9.0\n"
 
 
 def test_ranks_know_their_place_and_share_the_cores(mpiexec):

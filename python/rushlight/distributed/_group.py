@@ -100,20 +100,22 @@ class ProcessGroup:
             yield Wait([control.Isend(nothing, first, tag)])
             yield wait_for_peers([control.Irecv(nothing, first, tag)], [first], True)
 
-    def _agree(self, description: str) -> Steps:
-        """Wait for every member, and raise on all of them unless they describe the same call."""
+    def _agree(self, description: str, number: int = 0) -> Steps:
+        """Wait for every member, and raise on all of them unless they describe the same call.
+
+        A member that has exited after beginning fewer than `number` collectives will not come.
+        """
         if self.size() == 1:
             return
         text = description.encode()
         digest = int.from_bytes(hashlib.blake2b(text, digest_size=7).digest(), "little")
         extremes = array("q", [digest, -digest])
-        number = _job.collectives_begun[self._key] = _job.collectives_begun.get(self._key, 0) + 1
 
         def deserters() -> list[int]:
             return [
                 rank
                 for rank, farewell in _job.farewells().items()
-                if rank in self._ranks and farewell.collectives.get(self._key, 0) < number
+                if rank in self._ranks and farewell.collectives[self._key] < number
             ]
 
         yield Wait([self._data.Iallreduce(_job.MPI.IN_PLACE, extremes, _job.MPI.MAX)], deserters)
@@ -141,12 +143,14 @@ class ProcessGroup:
     ) -> Work:
         """Queue a collective. Its steps run once all members have given this name and details."""
 
-        def agreed() -> Steps:
-            yield from self._agree(f"{name} {details}")
+        def agreed(number: int) -> Steps:
+            yield from self._agree(f"{name} {details}", number)
             return (yield from steps or ())
 
         self._check_usable(name)
         with _job.lock:
-            work = Work(name, agreed(), seconds or self._seconds, outputs, self._latest())
+            _job.collectives_begun[self._key] += 1
+            checked = agreed(_job.collectives_begun[self._key])
+            work = Work(name, checked, seconds or self._seconds, outputs, self._latest())
             self._latest = weakref.ref(work)
         return work

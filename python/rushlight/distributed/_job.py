@@ -15,6 +15,7 @@ import signal
 import sys
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Hashable
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -29,13 +30,13 @@ _OUTPUT_SECONDS = 0.25  # for mpiexec to pass on what was printed, which an abor
 
 class Farewell(NamedTuple):
     heard_at: float
-    collectives: dict[Hashable, int]
+    collectives: Counter[Hashable]
 
 
 MPI: Any = None
 control: Any = None  # a communicator of all ranks, for farewells and roll calls
 lock = threading.RLock()  # held for each call of MPI
-collectives_begun: dict[Hashable, int] = {}
+collectives_begun: Counter[Hashable] = Counter()
 _farewells: dict[int, Farewell] = {}
 _status = 0
 

@@ -109,6 +109,20 @@ def check_unused_parameters(rank, size):
         strict(x, 0)
 
 
+def check_two_models_in_one_backward_pass(rank, size):
+    (first, first_alone), (second, second_alone) = (
+        twins(Branches, rank, find_unused_parameters=True) for _ in range(2)
+    )
+    x = torch.randn(size, 3, requires_grad=True)
+    second(first(x[rank], rank), rank + 1).sum().backward()
+    sum(second_alone(first_alone(x[r], r), r + 1).sum() / size for r in range(size)).backward()
+    assert_same_grads(first.module, first_alone)
+    assert_same_grads(second.module, second_alone)
+    if size > 1:
+        with pytest.raises(dist.DistBackendError, match="averaging 6 gradients"):
+            (first if rank else second)(x, 0).sum().backward()
+
+
 def check_parameters_that_change_after_wrapping(rank, size):
     def make():
         return nn.Sequential(nn.Linear(3, 3).requires_grad_(False), nn.Linear(3, 1))

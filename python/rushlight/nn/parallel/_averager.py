@@ -7,6 +7,7 @@ hook finds the pass complete, and averages them all.
 from __future__ import annotations
 
 import weakref
+import zlib
 from collections.abc import Callable
 from typing import Any
 
@@ -14,6 +15,7 @@ import rushlight
 from rushlight import _C, _tree
 from rushlight._tensor import Tensor
 from rushlight.autograd.function import Function
+from rushlight.distributed import _job
 from rushlight.distributed._group import ProcessGroup
 from rushlight.distributed._reductions import ReduceOp, Reduction
 from rushlight.distributed._work import Steps
@@ -57,6 +59,9 @@ class Averager:
         # Backward reaches this even on a rank that used no parameter.
         self._anchor = _C.zeros(0, dtype=rushlight.float32, device="cpu", requires_grad=True)
         self._anchor.register_post_accumulate_grad_hook(self._hook(Averager._average_if_due))
+        self._watch()  # now, so that the hooks of two models run in one order on every rank
+        birth = _job.collectives_begun[group._key]  # which tells two like models apart
+        self._identity = zlib.crc32(repr([birth, *(p.shape for p in self._parameters)]).encode())
 
     def __del__(self) -> None:
         for handle in self._handles:
@@ -82,6 +87,10 @@ class Averager:
                 f" parameters got no gradient: {listed}. If that is intended, give {NAME}"
                 " find_unused_parameters=True"
             )
+        self._watch()
+
+    def _watch(self) -> None:
+        """Hook each parameter that can be, which a frozen one cannot."""
         for index in [i for i in self._unwatched if self._parameters[i].requires_grad]:
             self._unwatched.remove(index)
             parameter = self._parameters[index]
@@ -117,7 +126,7 @@ class Averager:
         self._average(step, is_idle=True)
 
     def _average(self, step: Step, is_idle: bool) -> None:
-        details = f"averaging {len(self._parameters)} gradients"
+        details = f"averaging {len(self._parameters)} gradients (model {self._identity:08x})"
         self._group._begin(NAME, details, self._averaging(step, is_idle)).wait()
 
     def _averaging(self, step: Step, is_idle: bool) -> Steps:
