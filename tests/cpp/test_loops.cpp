@@ -107,6 +107,18 @@ TEST(reductions_along_and_across_memory) {
   }
 }
 
+TEST(transposes_with_every_kind_of_edge) {
+  for (const DType dtype : {float32, float64}) {
+    for (int64_t rows = 1; rows < 36; ++rows) {
+      for (int64_t columns = 1; columns < 36; ++columns) {
+        const Tensor x = arange(rows * columns).to(dtype).view({rows, columns});
+        const Tensor expected = arange(columns).unsqueeze(1) + (arange(rows) * columns);
+        CHECK(x.t().contiguous().equal(expected.to(dtype)));
+      }
+    }
+  }
+}
+
 TEST(transposed_and_strided_copies) {
   constexpr int64_t kRows = 37;
   constexpr int64_t kColumns = 53;

@@ -96,7 +96,7 @@ void copy_words(const Tile& to, const Tile& from) {
       transpose_into(reinterpret_cast<Word*>(target.data), to_step / kSize,
                      reinterpret_cast<const Word*>(source.data), from_step / kSize, rows, columns);
     };
-    if (lesser(to.columns, to.rows) >= Vec<Word>::size) {
+    if (lesser(to.columns, to.rows) >= lesser(Vec<Word>::size, 8)) {
       if (to.column_step == kSize && from.row_step == kSize)
         return transpose(to, to.row_step, from, from.column_step, to.columns, to.rows);
       if (to.row_step == kSize && from.column_step == kSize)

@@ -1,6 +1,7 @@
 // The few operations that xsimd lacks, and so the only intrinsics in the library.
 #pragma once
 
+#include <array>
 #include <cstring>
 #include <xsimd/xsimd.hpp>
 
@@ -59,6 +60,25 @@ RUSHLIGHT_INLINE Batch<uint32_t> load_shorts(const void* data) {
 }
 RUSHLIGHT_INLINE void store_shorts(void* data, Batch<uint32_t> value) {
   _mm256_storeu_si256(static_cast<__m256i*>(data), _mm512_cvtepi32_epi16(value));
+}
+/// Takes runs of `kRun` lanes from `a` and `b` in turn. The first half of them becomes `a`.
+template <size_t kRun, class T>
+RUSHLIGHT_INLINE void interleave(Batch<T>& a, Batch<T>& b) {
+  static constexpr auto kSources = [] {
+    constexpr size_t kWords = kRun * sizeof(T) / 4;
+    std::array<uint32_t, 32> words{};
+    for (uint32_t i = 0; i < words.size(); ++i)
+      words[i] = (i / kWords % 2 * 16) + (i / kWords / 2 * kWords) + (i % kWords);
+    return words;
+  }();
+  const Batch<float> first = xsimd::bitwise_cast<float>(a);
+  const Batch<float> second = xsimd::bitwise_cast<float>(b);
+  const auto picked = [&](const uint32_t* sources) {
+    return xsimd::bitwise_cast<T>(
+        Batch<float>(_mm512_permutex2var_ps(first, _mm512_loadu_si512(sources), second)));
+  };
+  a = picked(&kSources[0]);
+  b = picked(&kSources[16]);
 }
 
 #elif RUSHLIGHT_ISA_LEVEL == 1
@@ -144,6 +164,24 @@ RUSHLIGHT_INLINE Batch<float> joined_as_float(Batch<double> low, Batch<double> h
 }
 
 #endif
+
+template <class T, size_t kSide>
+RUSHLIGHT_INLINE void transpose_square(Batch<T> (&rows)[kSide]) {
+#if RUSHLIGHT_ISA_LEVEL == 2
+  // xsimd would swap the elements one at a time. Each round rotates an element's index by one bit.
+#pragma GCC unroll 4
+  for (size_t done = 1; done < kSide; done *= 2) {
+    Batch<T> next[kSide];
+#pragma GCC unroll 8
+    for (size_t i = 0; i < kSide / 2; ++i)
+      interleave<1>(next[2 * i] = rows[i], next[(2 * i) + 1] = rows[i + (kSide / 2)]);
+#pragma GCC unroll 16
+    for (size_t i = 0; i < kSide; ++i) rows[i] = next[i];
+  }
+#else
+  xsimd::transpose(rows, rows + kSide);
+#endif
+}
 
 #if RUSHLIGHT_ISA_LEVEL >= 1
 RUSHLIGHT_INLINE Batch<float> load_widened(const BFloat16* data) {

@@ -25,23 +25,35 @@ void twist(uint32_t* state, uint32_t* words) {
   }
 }
 
+template <class T>
+RUSHLIGHT_INLINE void make_pairs_normal(Vec<T>& first, Vec<T>& second, T deviation) {
+  const Vec<T> radius = sqrt(log(T(1) - first) * T(-2)) * deviation;
+  const Vec<T> angle = second * (2 * std::numbers::pi_v<T>);
+  // Within one turn, xsimd's sine and cosine are accurate.
+  const auto [sine, cosine] = xsimd::sincos(angle.lanes);
+  first = radius * cosine;
+  second = radius * sine;
+}
+
 // In each block, the first half gives the radii and the second half the angles.
 template <class T>
 void box_muller(void* data, int64_t blocks, double deviation) {
   using V = Vec<T>;
   constexpr int64_t kHalf = kNormalBlock / 2;
-  constexpr bool kPartial = V::size > kHalf;
+  // Where one vector holds a whole block, two blocks trade halves.
+  constexpr bool kTrades = V::size > kHalf;
+  constexpr int64_t kBlocksAtOnce = kTrades ? 2 : 1;
   auto* block = static_cast<T*>(data);
-  const auto load = [](const T* from) { return kPartial ? V::load(from, kHalf) : V::load(from); };
-  const auto store = [](T* to, V value) { kPartial ? value.store(to, kHalf) : value.store(to); };
-  for (; blocks > 0; --blocks, block += kNormalBlock) {
+  for (; blocks > 0; blocks -= kBlocksAtOnce, block += kBlocksAtOnce * kNormalBlock) {
+    const int64_t apart = !kTrades ? kHalf : blocks > 1 ? kNormalBlock : 0;
     for (int64_t i = 0; i < kHalf; i += V::size) {
-      const V radius = sqrt(log(T(1) - load(block + i)) * T(-2)) * static_cast<T>(deviation);
-      const V angle = load(block + kHalf + i) * (2 * std::numbers::pi_v<T>);
-      // Within one turn, xsimd's sine and cosine are accurate.
-      const auto [sine, cosine] = xsimd::sincos(angle.lanes);
-      store(block + i, radius * cosine);
-      store(block + kHalf + i, radius * sine);
+      V first = V::load(block + i);
+      V second = V::load(block + apart + i);
+      if constexpr (kTrades) interleave<kHalf>(first.lanes, second.lanes);
+      make_pairs_normal(first, second, static_cast<T>(deviation));
+      if constexpr (kTrades) interleave<kHalf>(first.lanes, second.lanes);
+      first.store(block + i);
+      second.store(block + apart + i);
     }
   }
 }

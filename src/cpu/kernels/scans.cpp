@@ -14,13 +14,13 @@ void sum_rows(float* out, const float* in, int64_t length) {
     Batch<float> square[kSide];
     for (int64_t row = 0; row < kSide; ++row)
       square[row] = load_some(in + (row * length) + at, left).lanes;
-    xsimd::transpose(square, square + kSide);
+    transpose_square(square);
     for (Batch<float>& column : square) {
       low += low_as_double(column);
       high += high_as_double(column);
       column = joined_as_float(low, high);
     }
-    xsimd::transpose(square, square + kSide);
+    transpose_square(square);
     for (int64_t row = 0; row < kSide; ++row)
       store_some<float>(out + (row * length) + at, left, square[row]);
   });

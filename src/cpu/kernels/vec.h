@@ -75,6 +75,28 @@ RUSHLIGHT_INLINE Vec<float> in_double(Vec<float> a, Vec<float> b, Function funct
   return joined_as_float(low.lanes, high.lanes);
 }
 
+/// Transposes a part of one square.
+template <class T>
+RUSHLIGHT_INLINE void transpose_edge(T* to, int64_t to_stride, const T* from, int64_t from_stride,
+                                     int64_t rows, int64_t columns) {
+  constexpr int64_t kSide = Vec<T>::size;
+  // Only AVX-512 has quick partial stores, and it has the widest edges.
+  if (RUSHLIGHT_ISA_LEVEL == 2 && 4 * rows * columns >= kSide * kSide) {
+    Batch<T> square[kSide];
+    for (int64_t i = 0; i < kSide; ++i)
+      square[i] = i < rows ? load_first(from + (i * from_stride), columns) : T(0);
+    transpose_square(square);
+    for (int64_t i = 0; i < kSide; ++i) {
+      if (i < columns) store_first(to + (i * to_stride), rows, square[i]);
+    }
+    return;
+  }
+  for (int64_t column = 0; column < columns; ++column) {
+    for (int64_t row = 0; row < rows; ++row)
+      std::memcpy(to + (column * to_stride) + row, from + (row * from_stride) + column, sizeof(T));
+  }
+}
+
 /// Writes the transpose of a `rows` by `columns` matrix with contiguous rows.
 template <class T>
 RUSHLIGHT_INLINE void transpose_into(T* to, int64_t to_stride, const T* from, int64_t from_stride,
@@ -87,16 +109,17 @@ RUSHLIGHT_INLINE void transpose_into(T* to, int64_t to_stride, const T* from, in
       Batch<T> square[kSide];
       for (int64_t i = 0; i < kSide; ++i)
         square[i] = Batch<T>::load_unaligned(from + ((row + i) * from_stride) + column);
-      xsimd::transpose(square, square + kSide);
+      transpose_square(square);
       for (int64_t i = 0; i < kSide; ++i)
         square[i].store_unaligned(to + ((column + i) * to_stride) + row);
     }
   }
-  for (int64_t column = whole_rows == rows ? whole_columns : 0; column < columns; ++column) {
-    for (int64_t row = column < whole_columns ? whole_rows : 0; row < rows; ++row) {
-      std::memcpy(to + (column * to_stride) + row, from + (row * from_stride) + column, sizeof(T));
-    }
-  }
+  for (int64_t row = whole_rows, column = 0; row < rows && column < whole_columns; column += kSide)
+    transpose_edge(to + (column * to_stride) + row, to_stride, from + (row * from_stride) + column,
+                   from_stride, rows - row, kSide);
+  for (int64_t row = 0, column = whole_columns; row < rows && column < columns; row += kSide)
+    transpose_edge(to + (column * to_stride) + row, to_stride, from + (row * from_stride) + column,
+                   from_stride, rows - row < kSide ? rows - row : kSide, columns - column);
 }
 
 }  // namespace rushlight::cpu::RUSHLIGHT_ISA
