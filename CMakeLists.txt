@@ -32,6 +32,9 @@ add_compile_options(-fwrapv -fno-fast-math -ffp-contract=off -fno-math-errno -fn
 # Exported functions cost no more to call than hidden ones, and a linker can drop the unused.
 add_compile_options(-fno-plt -fno-semantic-interposition -ffunction-sections -fdata-sections)
 add_compile_options(-Wall -Wextra $<$<BOOL:${RUSHLIGHT_WERROR}>:-Werror>)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "aarch64")
+  add_compile_options(-Wno-psabi)  # notes on how GCC 9 passed arguments
+endif()
 add_compile_definitions($<$<BOOL:${RUSHLIGHT_BASELINE_ONLY}>:RUSHLIGHT_BASELINE_ONLY>)
 include_directories(BEFORE src include)
 if(RUSHLIGHT_SANITIZE)

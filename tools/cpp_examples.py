@@ -93,6 +93,10 @@ def check_compiler(compiler: str, work: Path, programs: dict[str, str]) -> None:
             printed = iter(run(build / name, folder=build).splitlines())
             for line in PROMISE.findall(code):
                 require(line in printed, f"{name} did not print: {line}")
+        # The system's LAPACK would give the same answers.
+        loaded = run("sh", "-c", "LD_DEBUG=files ./manual_cpp 2>&1", folder=build)
+        ours = re.search(rf"init: {work}/prefix/.*/libscipy_openblas", loaded)
+        require(ours is not None, "linalg did not find the package's OpenBLAS")
 
         run("strip", "-o", build / "stripped", build / "digits")
         size = (build / "stripped").stat().st_size

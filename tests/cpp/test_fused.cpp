@@ -14,6 +14,7 @@ using Layer = Tensor (*)(Inputs);
 // The result, and then the gradient of each input.
 std::vector<Tensor> run_both_ways(Layer layer, Inputs inputs, DType dtype) {
   std::vector<Tensor> leaves;
+  leaves.reserve(inputs.size());
   for (const Tensor& input : inputs) leaves.push_back(tensor(input, {dtype}).requires_grad_());
   const Tensor result = layer(leaves);
   const Tensor weights =
@@ -104,6 +105,17 @@ TEST(fused_softmax_and_cross_entropy) {
   CHECK_FUSED(x[0].log_softmax(1), plain_softmax(x[0], 1).log(), {37, 3});
   CHECK_FUSED(F::cross_entropy(x[0], arange(9)), -plain_softmax(x[0], 1).diagonal().log().mean(),
               {9, 37});
+}
+
+TEST(softmax_at_the_edges) {
+  for (const DType dtype : {float32, float64}) {
+    const Tensor x = zeros({4, 19}, {dtype});
+    x.index_put_({0, 17}, NAN).index_put_({1}, -INFINITY).index_put_({2, 3}, 1e30);
+    x.index_put_({3, Slice{2}}, -INFINITY);
+    const Tensor y = x.softmax(1);
+    CHECK(y[Slice{None, 2}].isnan().all().item<bool>());
+    CHECK_VALUES((y[{Slice{2}, Slice{None, 4}}]), {{0, 0, 0, 1}, {0.5, 0.5, 0, 0}});
+  }
 }
 
 TEST(fused_norms) {

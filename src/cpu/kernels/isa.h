@@ -1,4 +1,4 @@
-// The few operations that xsimd lacks, and so the only intrinsics in the library.
+// The few operations that xsimd lacks or only estimates, and so the only intrinsics in the library.
 #pragma once
 
 #include <array>
@@ -21,6 +21,23 @@ using Arch = xsimd::default_arch;
 
 template <class T>
 using Batch = xsimd::batch<T, Arch>;
+
+template <class T>
+RUSHLIGHT_INLINE Batch<T> exact_quotient(Batch<T> a, Batch<T> b) {
+  return a / b;
+}
+template <class T>
+RUSHLIGHT_INLINE Batch<T> exact_root(Batch<T> x) {
+  return xsimd::sqrt(x);
+}
+#ifdef __aarch64__
+// For floats, xsimd refines an estimate, as 32-bit ARM must. That is wrong in the last bits, and at
+// zeros, infinities and subnormals.
+RUSHLIGHT_INLINE Batch<float> exact_quotient(Batch<float> a, Batch<float> b) {
+  return vdivq_f32(a, b);
+}
+RUSHLIGHT_INLINE Batch<float> exact_root(Batch<float> x) { return vsqrtq_f32(x); }
+#endif
 
 #if RUSHLIGHT_ISA_LEVEL == 2
 

@@ -28,7 +28,7 @@ struct Vec {
   RUSHLIGHT_INLINE friend Vec operator+(Vec a, Vec b) { return a.lanes + b.lanes; }
   RUSHLIGHT_INLINE friend Vec operator-(Vec a, Vec b) { return a.lanes - b.lanes; }
   RUSHLIGHT_INLINE friend Vec operator*(Vec a, Vec b) { return a.lanes * b.lanes; }
-  RUSHLIGHT_INLINE friend Vec operator/(Vec a, Vec b) { return a.lanes / b.lanes; }
+  RUSHLIGHT_INLINE friend Vec operator/(Vec a, Vec b) { return exact_quotient(a.lanes, b.lanes); }
   RUSHLIGHT_INLINE friend Mask operator==(Vec a, Vec b) { return a.lanes == b.lanes; }
   RUSHLIGHT_INLINE friend Mask operator<(Vec a, Vec b) { return a.lanes < b.lanes; }
   RUSHLIGHT_INLINE friend Mask operator<=(Vec a, Vec b) { return a.lanes <= b.lanes; }
@@ -49,7 +49,7 @@ struct Vec {
   }
   RUSHLIGHT_INLINE friend Vec trunc(Vec x) { return copysign(xsimd::trunc(x.lanes), x); }
   RUSHLIGHT_INLINE friend Vec nearest(Vec x) { return xsimd::nearbyint(x.lanes); }
-  RUSHLIGHT_INLINE friend Vec sqrt(Vec x) { return xsimd::sqrt(x.lanes); }
+  RUSHLIGHT_INLINE friend Vec sqrt(Vec x) { return exact_root(x.lanes); }
   RUSHLIGHT_INLINE friend T sum_of_lanes(Vec x) { return xsimd::reduce_add(x.lanes); }
 
   Batch<T> lanes;
