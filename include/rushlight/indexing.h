@@ -4,9 +4,10 @@
 //   x[{0, Slice{1}, None}]             x[0, 1:, None]
 //   x[{Ellipsis, Slice{None, -1, 2}}]  x[..., :-1:2]
 //   x[x > 0]                           x[x > 0]
-//   x.index_put_({Slice{}, 0}, 5)      x[:, 0] = 5
+//   x[{Slice{}, 0}] = 5                x[:, 0] = 5
+//   x[x < 0] *= -1                     x[x < 0] *= -1
 //
-// `x.index({...})` is the same as `x[{...}]`.
+// LibTorch's `x.index({...})` and `x.index_put_({...}, value)` also read and write.
 #pragma once
 
 #include <rushlight/tensor.h>
@@ -62,6 +63,38 @@ Tensor slice(const Tensor& input, int64_t dim, std::optional<int64_t> start,
              std::optional<int64_t> stop = {}, int64_t step = 1);
 /// The positions at which `condition` is not zero, as one index tensor per dimension.
 std::vector<Tensor> where(const Tensor& condition);
+
+/// What `x[indices]` gives: a tensor, and assigning to that expression writes to `x`. Once it is
+/// kept in a variable, it behaves as any other tensor.
+class Subscripted : public Tensor {
+ public:
+  Subscripted(const Tensor& whole, std::span<const Index> indices)
+      : Tensor(rushlight::index(whole, indices)),
+        whole_(whole),
+        indices_(indices.begin(), indices.end()) {}
+  Subscripted(const Subscripted&) = default;
+  Subscripted& operator=(const Subscripted&) & = default;
+  using Tensor::operator=;
+
+  // NOLINTNEXTLINE(misc-unconventional-assign-operator): this object may be a stale copy by now
+  void operator=(const Operand& value) && { rushlight::index_put_(whole_, indices_, value); }
+  void operator+=(const Operand& other) && { write_back(add_(other)); }
+  void operator-=(const Operand& other) && { write_back(sub_(other)); }
+  void operator*=(const Operand& other) && { write_back(mul_(other)); }
+  void operator/=(const Operand& other) && { write_back(div_(other)); }
+  void operator%=(const Operand& other) && { write_back(remainder_(other)); }
+  void operator&=(const Operand& other) && { write_back(bitwise_and_(other)); }
+  void operator|=(const Operand& other) && { write_back(bitwise_or_(other)); }
+  void operator^=(const Operand& other) && { write_back(bitwise_xor_(other)); }
+
+ private:
+  void write_back(const Tensor& part) const {
+    if (&part.storage() != &whole_.storage()) rushlight::index_put_(whole_, indices_, part);
+  }
+
+  Tensor whole_;
+  std::vector<Index> indices_;
+};
 
 /// Walks the first dimension, giving views.
 class TensorIterator {

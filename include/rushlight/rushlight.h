@@ -2,6 +2,10 @@
 // documents its own. What is in detail/, and any member that returns it, may change at any time.
 #pragma once
 
+#if __cplusplus < 202002L
+#error "Rushlight needs C++20: compile with -std=c++20"
+#endif
+
 // Tensors: the handle, making them, printing them, and what is thrown.
 #include <rushlight/creation.h>
 #include <rushlight/error.h>

@@ -3,9 +3,11 @@
 
 #include <rushlight/detail/small_vector.h>
 
+#include <concepts>
 #include <cstdint>
 #include <initializer_list>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #pragma GCC visibility push(default)
@@ -33,7 +35,11 @@ class IntList {
   [[nodiscard]] constexpr bool empty() const { return size_ == 0; }
   [[nodiscard]] constexpr const int64_t* begin() const { return data_; }
   [[nodiscard]] constexpr const int64_t* end() const { return data_ + size_; }
-  constexpr int64_t operator[](size_t index) const { return data_[index]; }
+  /// Unchecked. A negative index counts from the end, as in Python.
+  template <std::integral T>
+  constexpr int64_t operator[](T index) const {
+    return data_[std::cmp_less(index, 0) ? index + size_ : index];
+  }
   [[nodiscard]] constexpr IntList first(size_t count) const { return {data_, count}; }
   [[nodiscard]] constexpr IntList after(size_t count) const {
     return {data_ + count, size_ - count};
@@ -91,6 +97,8 @@ class DimList {
   constexpr DimList(const std::initializer_list<int64_t>& dims) : DimList(IntList(dims)) {}
   DimList(const std::vector<int64_t>& dims) : DimList(IntList(dims)) {}
   constexpr DimList(const int64_t& dim) : DimList(IntList(dim)) {}
+  /// LibTorch's `x.std(false)` would otherwise name dimension 0. Write `x.std(None, 0)`.
+  DimList(std::same_as<bool> auto a_flag_is_not_a_dimension) = delete;
 
   [[nodiscard]] constexpr bool given() const { return given_; }
   [[nodiscard]] constexpr IntList dims() const { return dims_; }

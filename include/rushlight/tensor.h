@@ -26,6 +26,7 @@ class Generator;
 class GradFn;
 class HookHandle;
 class Index;
+class Subscripted;
 class Tensor;
 class TensorIterator;
 struct ValuesIndices;
@@ -62,7 +63,8 @@ inline constexpr std::nullopt_t None = std::nullopt;
 
 /// Copying a Tensor copies the handle, and `const` applies to the handle, not to the elements.
 /// Most methods forward to the function of the same name, which is where they are documented.
-/// A method that ends in an underscore works in place and returns the tensor.
+/// A method that ends in an underscore works in place and returns the tensor, except for the casts
+/// that are named after keywords, such as `float_`.
 class Tensor {
  public:
   /// An undefined tensor. It stands for no tensor at all, and computing with it throws.
@@ -70,7 +72,7 @@ class Tensor {
   explicit Tensor(Ref<TensorImpl> impl) : impl_(std::move(impl)) {}
   Tensor(const Tensor&) = default;
   Tensor(Tensor&&) = default;
-  /// Assignment rebinds the handle, so `x[0] = y` does not compile: write `x.index_put_({0}, y)`.
+  /// Assignment rebinds the handle. To write to the elements, use `copy_` or a subscript.
   Tensor& operator=(const Tensor&) & = default;
   Tensor& operator=(Tensor&&) & = default;
 
@@ -155,19 +157,22 @@ class Tensor {
   std::string type() const;
   Tensor half() const { return to(float16); }
   Tensor bfloat16() const { return to(DType::BFloat16); }
-  Tensor float_() const { return to(float32); }
-  Tensor double_() const { return to(float64); }
+  [[nodiscard]] Tensor float_() const { return to(float32); }
+  [[nodiscard]] Tensor double_() const { return to(float64); }
   Tensor byte() const { return to(uint8); }
-  Tensor short_() const { return to(int16); }
-  Tensor int_() const { return to(int32); }
-  Tensor long_() const { return to(int64); }
-  Tensor bool_() const { return to(DType::Bool); }
+  [[nodiscard]] Tensor short_() const { return to(int16); }
+  [[nodiscard]] Tensor int_() const { return to(int32); }
+  [[nodiscard]] Tensor long_() const { return to(int64); }
+  [[nodiscard]] Tensor bool_() const { return to(DType::Bool); }
 
   /// The value of a tensor with one element.
   Scalar item() const;
+  /// Throws if T is an integer type that cannot hold the value.
   template <class T>
   T item() const {
-    return item().to<T>();
+    const Scalar value = item();
+    if constexpr (std::integral<T>) check_item(value, dtype_of<T>);
+    return value.to<T>();
   }
   /// Whether that value is not zero. To ask if there is a tensor at all, use `defined()`.
   explicit operator bool() const { return !item().equals(0); }
@@ -226,8 +231,8 @@ class Tensor {
 
   // indexing.h and gather.h
 
-  Tensor operator[](const Index& index) const;
-  Tensor operator[](std::initializer_list<Index> indices) const { return index(indices); }
+  Subscripted operator[](const Index& index) const;
+  Subscripted operator[](std::initializer_list<Index> indices) const;
   Tensor index(std::initializer_list<Index> indices) const;
   Tensor index_put_(std::initializer_list<Index> indices, const Operand& value) const;
   Tensor slice(int64_t dim, std::optional<int64_t> start, std::optional<int64_t> stop = {},
@@ -360,6 +365,7 @@ class Tensor {
     return static_cast<size_t>(dim < 0 ? dim + rank : dim);
   }
 
+  static void check_item(const Scalar& value, DType wanted);
   [[noreturn]] void fail_axis(const char* op, int64_t dim) const;
   [[noreturn]] static void fail_undefined();
   [[noreturn]] void fail_element_type(DType wanted) const;

@@ -45,6 +45,11 @@ void Tensor::fail_undefined() {
       "computed");
 }
 
+void Tensor::check_item(const Scalar& value, DType wanted) {
+  if (!value.fits(wanted))
+    fail("item: the value ", value, " cannot be converted to ", wanted, " without overflow");
+}
+
 void Tensor::fail_element_type(DType wanted) const {
   fail("data_ptr: asked for ", wanted, " elements, but the tensor holds ", dtype(),
        "; cast it with to()");

@@ -236,7 +236,7 @@ class PhiloxStream final : public RandomStream {
   void accumulate(const Tensor& totals, const Tensor& weights) const override {
     const Geometry rows = contiguous_geometry({weights.shape()[0], weights.shape()[1], 1});
     gpu_of(totals).scan(Reduction::Sum, alias(totals, Geometry(rows)),
-                           alias(weights, {rows.sizes, rows.strides, weights.storage_offset()}));
+                        alias(weights, {rows.sizes, rows.strides, weights.storage_offset()}));
   }
 
  private:

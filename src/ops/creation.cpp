@@ -107,6 +107,8 @@ Tensor from_blob(Blob blob) {
   if (geometry.strides.size() != geometry.sizes.size())
     fail("from_blob: the shape ", geometry.sizes, " and the strides ", geometry.strides,
          " differ in length");
+  if (blob.data == nullptr && blob.shape.numel() != 0)
+    fail("from_blob: the pointer is null, but the shape ", geometry.sizes, " has elements");
   struct Owner : Pooled {
     std::function<void()> on_release;
   };

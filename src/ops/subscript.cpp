@@ -215,7 +215,10 @@ TensorIterator Tensor::end() const {
   return {*this, shape()[0]};
 }
 
-Tensor Tensor::operator[](const Index& index) const { return rushlight::index(*this, {&index, 1}); }
+Subscripted Tensor::operator[](const Index& index) const { return {*this, {&index, 1}}; }
+Subscripted Tensor::operator[](std::initializer_list<Index> indices) const {
+  return {*this, {indices.begin(), indices.size()}};
+}
 Tensor Tensor::index(std::initializer_list<Index> indices) const {
   return rushlight::index(*this, {indices.begin(), indices.size()});
 }

@@ -31,6 +31,16 @@ TEST(containers_are_copied_with_their_dtype) {
   CHECK(tensor(std::vector<float>{}).shape() == Size{0});
 }
 
+TEST(item_refuses_an_integer_that_does_not_fit) {
+  CHECK(tensor(-2.5).item<int>() == -2);
+  CHECK_THROWS(Error, "overflow", tensor(int64_t{1} << 40).item<int>());
+  CHECK_THROWS(Error, "overflow", tensor(NAN).item<int64_t>());
+}
+
+TEST(from_blob_refuses_a_null_pointer) {
+  CHECK_THROWS(Error, "null", from_blob(static_cast<float*>(nullptr), {2}));
+}
+
 TEST(from_blob_takes_the_dtype_from_the_pointer) {
   std::vector<int32_t> memory{1, 2, 3, 4};
   from_blob(memory.data(), {2, 2})[1] *= 10;

@@ -96,8 +96,10 @@ void check_steps(const char* name, const decltype(Optimizer::options)& options) 
 
 }  // namespace
 
-#define CHECK_FUSED(fused, plain, ...) \
-  check_fused(#fused, {__VA_ARGS__}, [](Inputs x) { return fused; }, [](Inputs x) { return plain; })
+#define CHECK_FUSED(fused, plain, ...)                                 \
+  check_fused(                                                         \
+      #fused, {__VA_ARGS__}, [](Inputs x) -> Tensor { return fused; }, \
+      [](Inputs x) -> Tensor { return plain; })
 
 TEST(fused_softmax_and_cross_entropy) {
   CHECK_FUSED(x[0].softmax(1), plain_softmax(x[0], 1), {5, 37});

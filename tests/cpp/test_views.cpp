@@ -52,6 +52,32 @@ TEST(writing_by_subscript) {
   CHECK_VALUES(x[0], {1, 7});
 }
 
+TEST(assigning_to_a_subscript_writes_as_in_python) {
+  const Tensor x = zeros({2, 2});
+  x[0] = 5;
+  x[{1, 0}] = x[{0, 0}];
+  x[x == 0] += 2;
+  x[{tensor({0}), 1}] *= 3;
+  CHECK_VALUES(x, {{5, 15}, {5, 2}});
+
+  auto kept = x[x > 4];
+  kept += 1;
+  kept = x[1];
+  kept = ones(2);
+  CHECK_VALUES(x, {{5, 15}, {5, 2}});
+
+  const Tensor w = ones(2, {.requires_grad = true});
+  const Tensor y = w * 1;
+  y[tensor({true, false})] *= 3;
+  y.sum().backward();
+  CHECK_VALUES(w.grad(), {3, 1});
+}
+
+TEST(a_shape_counts_from_its_end) {
+  CHECK(zeros({2, 3}).shape()[-1] == 3);
+  static_assert(!std::constructible_from<DimList, bool>);
+}
+
 TEST(iterating_gives_rows) {
   std::vector<Tensor> rows;
   for (const Tensor& row : arange(4).view({2, 2})) rows.push_back(row * 2);
