@@ -24,8 +24,10 @@ add_custom_command(
   DEPENDS _C stubs/write_stub.py stubs/_C.pyi.in)
 add_custom_target(python ALL DEPENDS "${package_folder}/_C.pyi")
 
-install(TARGETS _C DESTINATION rushlight COMPONENT python)
-install(FILES "${package_folder}/_C.pyi" ${openblas_files} DESTINATION rushlight COMPONENT python)
+if(SKBUILD)
+  install(TARGETS _C DESTINATION rushlight COMPONENT python)
+  install(FILES "${package_folder}/_C.pyi" ${openblas_files} DESTINATION rushlight COMPONENT python)
+endif()
 
 # parity/run.py loads us beside PyTorch, whose Python may be another version. This builds quickly.
 if(RUSHLIGHT_PEER_HEADERS)

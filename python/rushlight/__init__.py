@@ -1,6 +1,7 @@
 """PyTorch's tensors and autograd, small and fast: `import rushlight as torch`."""
 
 import builtins as _builtins
+from os import environ as _environ
 
 from rushlight import _C, _types
 from rushlight._C import *
@@ -38,6 +39,10 @@ from rushlight._unique import unique_consecutive as unique_consecutive
 from rushlight.torch_version import __version__ as __version__
 
 _C._install(Tensor, _types.DTYPES, _types.MEMORY_FORMATS, strided, device)
+if "PMI_RANK" in _environ or "OMPI_COMM_WORLD_RANK" in _environ or "SLURM_PROCID" in _environ:
+    from rushlight import _ranks
+
+    _ranks.adopt()
 
 e = 2.718281828459045
 pi = 3.141592653589793

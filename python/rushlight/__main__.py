@@ -77,7 +77,10 @@ def _run(arguments: list[str]) -> None:
         if not rest:
             raise _refuse(f"{first} needs an argument; see --help")
         if rest[0] in ("torch.distributed.run", "torch.distributed.launch"):
-            raise _refuse(f"there is no {rest[0]}; use `{_ranks.HOW_TO_START.format('N')}`")
+            raise _refuse(
+                f"there is no {rest[0]}; use `{_ranks.HOW_TO_START.format('N')}`. That passes no"
+                " --local-rank, so the script must read the variable LOCAL_RANK"
+            )
         sys.argv[:] = [first, *rest[1:]]
         namespace = _new_main()
         if first == "-c":
@@ -162,7 +165,6 @@ def main(arguments: list[str]) -> None:
     elif arguments[0] == "--devices":
         _list_devices()
     else:
-        _ranks.adopt()
         if _ranks.expects_mpi():
             from rushlight.distributed import _job
 

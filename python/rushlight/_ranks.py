@@ -84,10 +84,10 @@ def _end_job_on_exception() -> None:
 
 
 def adopt() -> None:
-    """If this process is a rank, prepare it as torchrun would. Calling it again changes nothing."""
+    """If this process is a rank, prepare it as torchrun would."""
     global _place
     pid = str(os.getpid())
-    if _place or os.environ.get(_OWNER, pid) != pid or "TORCHELASTIC_RUN_ID" in os.environ:
+    if os.environ.get(_OWNER, pid) != pid or "TORCHELASTIC_RUN_ID" in os.environ:
         return
     if (found := _read_place()) is None:
         return

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from multiprocessing import *  # noqa: F403
 from typing import Any
 
+import rushlight
 from rushlight import _ranks
 
 _STRATEGIES = {"file_descriptor", "file_system"}
@@ -16,8 +17,17 @@ def set_sharing_strategy(new_strategy: str) -> None:
         raise ValueError(f"set_sharing_strategy: {new_strategy!r} is not in {sorted(_STRATEGIES)}")
 
 
+def _joins_processes(argument: object) -> bool:
+    if isinstance(argument, rushlight.nn.Module):
+        return any(map(_joins_processes, argument.parameters()))
+    if isinstance(argument, (list, tuple)):
+        return any(map(_joins_processes, argument))
+    if isinstance(argument, rushlight.Tensor):
+        return argument.is_cpu and argument.is_shared()
+    return type(argument).__module__.startswith("multiprocessing.")
+
+
 def _run_as_rank(fn: Callable[..., object], args: tuple[Any, ...], nprocs: int) -> bool:
-    _ranks.adopt()
     place = _ranks.place()
     if place is None or place.size == 1 or place.local_size != nprocs:
         return False
@@ -25,6 +35,11 @@ def _run_as_rank(fn: Callable[..., object], args: tuple[Any, ...], nprocs: int) 
 
     if distributed.is_initialized():  # a rank that is at work, and wants helpers
         return False
+    for argument in filter(_joins_processes, args):
+        raise RuntimeError(
+            f"spawn: under mpiexec each rank would have a {type(argument).__name__} of its own, and"
+            " not a shared one; pass results through `distributed`, or run without mpiexec"
+        )
     fn(place.local_rank, *args)
     if distributed.is_initialized():  # as if the process had ended
         distributed.destroy_process_group()

@@ -201,3 +201,9 @@ class TestWorkers:
             "batches = iter(loader); next(batches); os._exit(0)"
         )
         python("-c", program)  # which waits until no process holds the program's output open
+
+
+@pytest.mark.parametrize("name", ["DataLoader", "DistributedSampler", "StackDataset", "Subset"])
+def test_classes_take_a_subscript_in_annotations(name):
+    kind = getattr(torch.utils.data, name)
+    assert kind[int].__origin__ is kind

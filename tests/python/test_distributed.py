@@ -26,7 +26,7 @@ import rushlight.distributed as dist
 rank = int(os.environ["RANK"])
 """
 SHOW_PLACE = """
-import os, rushlight.nn
+import os, rushlight
 names = "RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE"
 print(*map(os.environ.get, names))
 """
@@ -164,10 +164,34 @@ def test_ranks_know_their_place_and_share_the_cores(mpiexec):
 
 
 def test_cores_are_shared_out(python):
-    program = "import rushlight.nn; print(rushlight.get_num_threads())"
+    program = "import rushlight; print(rushlight.get_num_threads())"
     cores = int(python("-c", program, OMP_NUM_THREADS="").stdout)
     share = int(python("-c", program, OMP_NUM_THREADS="", PMI_RANK="0", PMI_SIZE="2").stdout)
     assert share == max(cores // 2, 1)
+
+
+def test_a_rank_keeps_the_threads_that_it_asks_for(python):
+    program = "import rushlight as t; t.set_num_threads(5); t.nn, t.distributed; print(t.get_num_threads())"
+    assert python("-c", program, OMP_NUM_THREADS="", PMI_RANK="0", PMI_SIZE="2").stdout == "5\n"
+
+
+def test_a_failure_before_distributed_is_imported_ends_the_job(mpiexec):
+    program = """
+import os, rushlight
+1 / int(os.environ["RANK"])
+rushlight.distributed.init_process_group()
+"""
+    done = mpiexec(2, "-c", program, status=None)
+    assert "ZeroDivisionError" in done.stderr and "timed out" not in done.stdout.lower()
+
+
+@pytest.mark.parametrize("argument", ["[torch.ones(1).share_memory_()]", "mp.Queue()"])
+def test_spawn_in_ranks_refuses_what_they_cannot_share(argument, python):
+    program = (
+        f"import rushlight as torch; mp = torch.multiprocessing; mp.spawn(id, ({argument},), 2)"
+    )
+    done = python("-c", program, status=-signal.SIGTERM, PMI_RANK="0", PMI_SIZE="2")
+    assert "of its own" in done.stderr
 
 
 @pytest.mark.parametrize(

@@ -4,9 +4,10 @@ PyTorch's other names, such as those of `fsdp` and `rpc`, can be imported, and r
 """
 
 import os as _os
+from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 import rushlight as _rushlight
-from rushlight import _absent, _ranks
+from rushlight import _absent
 from rushlight.distributed import _submodules
 from rushlight.distributed._collectives import (
     all_gather,
@@ -23,7 +24,12 @@ from rushlight.distributed._collectives import (
     reduce_scatter_tensor,
     scatter,
 )
-from rushlight.distributed._errors import DistBackendError, DistError
+from rushlight.distributed._errors import (
+    DistBackendError,
+    DistError,
+    DistNetworkError,
+    DistStoreError,
+)
 from rushlight.distributed._group import ProcessGroup
 from rushlight.distributed._messages import P2POp, batch_isend_irecv, irecv, isend, recv, send
 from rushlight.distributed._objects import (
@@ -59,6 +65,8 @@ __all__ = [
     "Backend",
     "DistBackendError",
     "DistError",
+    "DistNetworkError",
+    "DistStoreError",
     "GroupMember",
     "P2POp",
     "ProcessGroup",
@@ -97,6 +105,8 @@ __all__ = [
     "is_mpi_available",
     "is_nccl_available",
     "is_torchelastic_launched",
+    "is_ucc_available",
+    "is_xccl_available",
     "isend",
     "monitored_barrier",
     "new_group",
@@ -133,11 +143,19 @@ def is_nccl_available() -> bool:
     return _rushlight.cuda.is_available()
 
 
+def is_ucc_available() -> bool:
+    """Always False, so that a script picks a usual backend."""
+    return False
+
+
+is_xccl_available = is_ucc_available
+
+
 def is_torchelastic_launched() -> bool:
     """Whether torchrun started this process."""
     return "TORCHELASTIC_RUN_ID" in _os.environ
 
 
-_ranks.adopt()
 _submodules.add_to(__name__, {name: globals()[name] for name in __all__})
-__getattr__ = _absent.names_in(__name__, _submodules.REMEDY)
+if not _TYPE_CHECKING:
+    __getattr__ = _absent.names_in(__name__, _submodules.REMEDY)

@@ -50,6 +50,19 @@ _MPI_OPS = {ReduceOp.AVG: "SUM", ReduceOp.PREMUL_SUM: "SUM", ReduceOp.PRODUCT: "
 _BITWISE = ReduceOp.BAND, ReduceOp.BOR, ReduceOp.BXOR
 
 
+def _flip_negatives(bits: Tensor) -> Tensor:
+    """Turns the bits of floats into integers in the same order, and back."""
+    return bits.where(bits >= 0, bits ^ rushlight.iinfo(bits.dtype).max)
+
+
+def _order_keys(floats: Tensor, nan_is_highest: bool) -> Tensor:
+    """MPI's choice between NaN and a number, or two zeros, differs by rank. Integers' does not."""
+    integer = rushlight.int32 if floats.dtype is rushlight.float32 else rushlight.int64
+    limits = rushlight.iinfo(integer)
+    keys = _flip_negatives(floats.view(integer))
+    return keys.masked_fill_(floats.isnan(), limits.max if nan_is_highest else limits.min)
+
+
 class Reduction:
     """One way of combining, checked against one dtype. AVG divides by `count`, if given."""
 
@@ -67,6 +80,7 @@ class Reduction:
             raise RuntimeError(f"{name}: Cannot use {op} with {element}; it needs {wanted} dtype")
         self._wide = _WIDER.get(element, element)
         self._mpi_op = _MPI_OPS.get(op, op.name)
+        self._compares_floats = element.is_floating_point and op in (ReduceOp.MIN, ReduceOp.MAX)
         if element is rushlight.bool and op is ReduceOp.SUM:
             self._mpi_op = "MAX"
         elif element in _NARROW and op is ReduceOp.SUM:
@@ -80,7 +94,11 @@ class Reduction:
             wide = part.to(self._wide)
             if self._factor is not None:
                 wide = wide * self._factor
-            if group.size() > 1:
+            if group.size() > 1 and self._compares_floats:
+                keys = _order_keys(wide, nan_is_highest=self.op is ReduceOp.MAX)
+                yield Wait([self._start(group, keys, root)])
+                wide = _flip_negatives(keys).view(self._wide)
+            elif group.size() > 1:
                 yield Wait([self._start(group, wide, root)])
             if receives and self.op is ReduceOp.AVG:
                 wide.div_(self._count or group.size())
@@ -90,7 +108,7 @@ class Reduction:
     def _start(self, group: ProcessGroup, wide: Tensor, root: int | None) -> Any:
         MPI = _job.MPI
         op = getattr(MPI, self._mpi_op)
-        element = getattr(MPI, _MPI_TYPES.get(self._wide) or f"{self._wide._name.upper()}_T")
+        element = getattr(MPI, _MPI_TYPES.get(wide.dtype) or f"{wide.dtype._name.upper()}_T")
         typed = [*_transfers.pieces(wide), element]
         if root is None:
             return group._data.Iallreduce(MPI.IN_PLACE, typed, op)

@@ -126,8 +126,11 @@ def new_group(
     group_desc: str | None = None,
     device_id: Any = None,
     sort_ranks: bool = True,
-) -> ProcessGroup | Literal[-100]:
-    """A group of these global ranks, or of all. Only its members wait for one another."""
+) -> ProcessGroup | Any:
+    """A group of these global ranks, or of all. Only its members wait for one another.
+
+    A rank outside it gets `GroupMember.NON_GROUP_MEMBER`.
+    """
     world = _get_default_group()
     world._check_usable("new_group")
     _refuse_options("new_group", pg_options=pg_options)

@@ -57,6 +57,16 @@ def check_each_reduction_of_each_dtype(rank, size):
                 same(x, functools.reduce(fold, [held_by(r, dtype) for r in range(size)]))
 
 
+def check_every_rank_sees_nan_as_the_extreme(rank, size):
+    for dtype in (torch.float16, torch.bfloat16, torch.float32, torch.float64):
+        held = torch.linspace(-3, 3, size * (size + 1)).to(dtype).view(size, size + 1)
+        held.fill_diagonal_(torch.nan)
+        for op, fold in ((ReduceOp.MAX, torch.amax), (ReduceOp.MIN, torch.amin)):
+            dist.all_reduce(x := held[rank].clone(), op)
+            assert x[:size].isnan().all()
+            same(x[size], fold(held[:, size]))
+
+
 def check_integers_wrap(rank, size):
     for dtype in (torch.uint8, torch.int8, torch.int16):
         x = torch.full((1000,), torch.iinfo(dtype).max, dtype=dtype)

@@ -2,12 +2,9 @@
 
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-from rushlight import _ranks
 from rushlight.nn.parallel.data_parallel import DataParallel
 
 __all__ = ["DataParallel", "DistributedDataParallel"]
-
-_ranks.adopt()
 
 if _TYPE_CHECKING:
     from rushlight.nn.parallel.distributed import DistributedDataParallel

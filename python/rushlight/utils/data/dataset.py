@@ -58,7 +58,7 @@ class TensorDataset(Dataset[tuple[Tensor, ...]]):
         return len(self.tensors[0])
 
 
-class StackDataset(Dataset[Any]):
+class StackDataset(Dataset[_Sample]):
     """Each sample is a tuple with one sample of every dataset, or a dict if they have names."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:

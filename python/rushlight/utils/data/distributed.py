@@ -3,13 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sized
+from typing import TYPE_CHECKING, Generic, TypeVar
 
 import rushlight
 from rushlight import _C
 from rushlight.utils.data.sampler import Sampler, _batch_count, _permutation
 
 
-class DistributedSampler(Sampler[int]):
+if TYPE_CHECKING:
+    from typing_extensions import TypeVar
+
+    _Unused = TypeVar("_Unused", default=int)
+else:
+    _Unused = TypeVar("_Unused")
+
+
+class DistributedSampler(Sampler[int], Generic[_Unused]):  # PyTorch's takes a subscript
     """The share of process `rank`. Shares are made equal by repeats, or else by `drop_last`."""
 
     def __init__(
