@@ -89,7 +89,8 @@ dist.all_reduce(x[:, 1])
 dist.all_gather_into_tensor(both := x.new_empty(4, 3), x)
 print(both.device.type, both[::2].tolist())
 """
-    done = mpiexec(2, *LAUNCH, "-c", START + program)
+    # Each rank would spend up to a minute compiling CLBlast's kernels.
+    done = mpiexec(2, *LAUNCH, "-c", START + program, RUSHLIGHT_GPU_DISABLE="blas")
     assert done.stdout == f"{gpu} [[1.0, 3.0, 1.0], [2.0, 3.0, 2.0]]\n" * 2
 
 
@@ -171,7 +172,12 @@ def test_cores_are_shared_out(python):
 
 
 def test_a_rank_keeps_the_threads_that_it_asks_for(python):
-    program = "import rushlight as t; t.set_num_threads(5); t.nn, t.distributed; print(t.get_num_threads())"
+    program = """
+import rushlight as torch
+torch.set_num_threads(5)
+torch.nn, torch.distributed
+print(torch.get_num_threads())
+"""
     assert python("-c", program, OMP_NUM_THREADS="", PMI_RANK="0", PMI_SIZE="2").stdout == "5\n"
 
 

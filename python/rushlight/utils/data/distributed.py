@@ -9,11 +9,10 @@ import rushlight
 from rushlight import _C
 from rushlight.utils.data.sampler import Sampler, _batch_count, _permutation
 
-
 if TYPE_CHECKING:
-    from typing_extensions import TypeVar
+    import typing_extensions
 
-    _Unused = TypeVar("_Unused", default=int)
+    _Unused = typing_extensions.TypeVar("_Unused", default=int)
 else:
     _Unused = TypeVar("_Unused")
 
