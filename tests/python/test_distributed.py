@@ -71,6 +71,11 @@ def test_several_ranks(checks, count, mpiexec):
     assert mpiexec(count, *LAUNCH, "-m", "ranks", checks).stdout.count("passed") == count
 
 
+def test_ranks_that_mpich_treats_as_two_machines(mpiexec):
+    done = mpiexec(3, *LAUNCH, "-m", "ranks", "collectives", MPIR_CVAR_NUM_CLIQUES="2")
+    assert done.stdout.count("passed") == 3
+
+
 @pytest.mark.parametrize("checks", ["collectives", "training"])
 def test_a_world_of_one_needs_no_mpi(checks, python, tmp_path):
     (tmp_path / "mpi4py.py").write_text("raise ImportError")

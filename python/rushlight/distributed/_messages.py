@@ -15,7 +15,7 @@ from rushlight.distributed import _job
 from rushlight.distributed._errors import DistBackendError
 from rushlight.distributed._group import SPARE_TAGS, ProcessGroup
 from rushlight.distributed._transfers import check_tensors, flattened, pieces, writable, write_back
-from rushlight.distributed._work import Steps, Wait, Work, have_left, wait_for_peers
+from rushlight.distributed._work import Steps, Wait, Work, have_left, pending_waits, wait_for_peers
 from rushlight.distributed._world import Group, group_for, member, own_group
 
 
@@ -29,26 +29,50 @@ def _check_route(name: str, group: ProcessGroup, peer: int | None, tag: int) -> 
 
 def _sending(group: ProcessGroup, flat: Tensor, peer: int, tag: int) -> Steps:
     data_tag = 1 + next(group._message_numbers) % SPARE_TAGS
-    envelope = array("q", [group.rank(), data_tag, _types.DTYPES.index(flat.dtype), len(flat)])
+    envelope = array("q", [data_tag, _types.DTYPES.index(flat.dtype), len(flat)])
     announced = group._envelopes.Issend(envelope, peer, tag)
     requests = [group._data.Isend(piece, peer, data_tag) for piece in pieces(flat)]
     yield wait_for_peers([announced], [group._ranks[peer]])
     yield Wait(requests)
 
 
+class _Arrival:
+    """Whether an envelope has come that is this receive's, and no older one's.
+
+    It probes, since across machines MPICH 5.0 may never complete an `Irecv` from any source.
+    """
+
+    def __init__(self, group: ProcessGroup, peer: int | None, tag: int) -> None:
+        self._group, self._peer, self._tag = group, peer, tag
+        self.status = _job.MPI.Status()
+
+    def _takes(self, group: ProcessGroup, source: int, tag: int) -> bool:
+        return group is self._group and tag == self._tag and self._peer in (None, source)
+
+    def __call__(self) -> bool:
+        source = _job.MPI.ANY_SOURCE if self._peer is None else self._peer
+        if not self._group._envelopes.Iprobe(source, self._tag, self.status):
+            return False
+        rivals = (wait.until for wait in pending_waits() if isinstance(wait.until, _Arrival))
+        return self is next(
+            r for r in rivals if r._takes(self._group, self.status.source, self._tag)
+        )
+
+
 def _receiving(
     name: str, group: ProcessGroup, tensor: Tensor, flat: Tensor, peer: int | None, tag: int
 ) -> Steps:
-    envelope = array("q", [0, 0, 0, 0])
-    request = group._envelopes.Irecv(envelope, _job.MPI.ANY_SOURCE if peer is None else peer, tag)
+    arrival = _Arrival(group, peer, tag)
     senders = [r for at, r in enumerate(group._ranks) if at != group.rank() and peer in (None, at)]
     yield Wait(
-        [request],
+        [],
         lambda: senders if have_left(senders) == senders else [],
         senders if len(senders) == 1 else (),
-        cancels=True,
+        until=arrival,
     )
-    source, data_tag, dtype_number, count = envelope
+    source, envelope = int(arrival.status.source), array("q", [0, 0, 0])
+    yield Wait([group._envelopes.Irecv(envelope, source, tag)])
+    data_tag, dtype_number, count = envelope
     element = _types.DTYPES[dtype_number]
     fits = (element, count) == (flat.dtype, len(flat))
     target = flat if fits else _C.empty(count, dtype=element, device="cpu")

@@ -29,8 +29,16 @@ class Wait(NamedTuple):
     deserters: Callable[[], list[int]] | None = None
     peers: Sequence[int] = ()  # the global rank that each request is with, where there is one
     cancels: bool = False  # whether the requests are receives, and can be withdrawn
+    until: Callable[[], bool] | None = None  # in place of requests
+
+    def is_over(self) -> bool:
+        if self.until:
+            return self.until()
+        return not self.requests or bool(_job.MPI.Request.Testall(self.requests))
 
     def laggards(self) -> list[int]:
+        if self.until:
+            return list(self.peers)
         pairs = zip(self.peers, self.requests, strict=False)
         return [peer for peer, request in pairs if not request.Test()]
 
@@ -106,7 +114,7 @@ class Work:
                 return
             self._after = None
         try:
-            while not self._wait.requests or _job.MPI.Request.Testall(self._wait.requests):
+            while self._wait.is_over():
                 self._wait = next(self._steps)
         except StopIteration as end:
             self._value = end.value
@@ -179,6 +187,11 @@ _abandoned: list[Work] = []  # MPI may yet touch their memory
 
 def is_quiet() -> bool:
     return not _pending and not _abandoned
+
+
+def pending_waits() -> list[Wait]:
+    """What each operation in flight waits for, oldest first."""
+    return [work._wait for work in _pending]
 
 
 def _advance_all() -> None:

@@ -218,6 +218,20 @@ def check_tags_and_order(rank, size):
         assert found.tolist() == [4, 0, 1, 3, 2]
 
 
+def check_older_receives_are_served_first(rank, size):
+    sources = [None, 1, 1, None] * 10
+    if rank == 0 and size > 1:
+        found = torch.empty(len(sources), dtype=torch.int64)
+        works = [dist.irecv(slot, source) for slot, source in zip(found, sources, strict=True)]
+    dist.barrier()
+    if rank == 1:
+        for i in range(len(sources)):
+            dist.send(torch.tensor(i), 0)
+    elif rank == 0 and size > 1:
+        assert all(work.source_rank() == 1 for work in reversed(works))
+        assert found.tolist() == list(range(len(sources)))
+
+
 def check_groups(rank, size):
     members = sorted({0, size - 1})
     group = dist.new_group(members[::-1])
