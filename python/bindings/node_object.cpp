@@ -115,8 +115,10 @@ void create_node_type() {
       {"metadata", metadata, nullptr, "A dict for notes on this step.", nullptr},
       {"__dict__", PyObject_GenericGetDict, PyObject_GenericSetDict, nullptr, nullptr},
       {}};
+  // Python 3.14 requires the base of an immutable type to be immutable.
   node_type = make_type(
-      "rushlight.autograd.graph.Node", sizeof(NodeObject), Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_GC,
+      "rushlight.autograd.graph.Node", sizeof(NodeObject),
+      Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_IMMUTABLETYPE,
       {slot(Py_tp_dealloc, deallocate), slot(Py_tp_traverse, traverse), slot(Py_tp_clear, clear),
        slot(Py_tp_members, members), slot(Py_tp_methods, methods), slot(Py_tp_getset, properties),
        slot(Py_tp_doc, "One step of the graph, as grad_fn gives it.")});
