@@ -95,6 +95,10 @@ template <class Range, class Convert>
 Object tuple_of(const Range& items, const Convert& convert, PyTypeObject* type = &PyTuple_Type) {
   const auto count = static_cast<Py_ssize_t>(items.size());
   Object tuple(type == &PyTuple_Type ? PyTuple_New(count) : type->tp_alloc(type, count));
+#if PY_VERSION_HEX >= 0x030E0000
+  // Tuples cache their hash, and tp_alloc leaves 0 where -1 means none.
+  reinterpret_cast<PyTupleObject*>(tuple.get())->ob_hash = -1;
+#endif
   Py_ssize_t next = 0;
   for (const auto& item : items) PyTuple_SET_ITEM(tuple.get(), next++, convert(item).release());
   return tuple;
