@@ -163,7 +163,7 @@ Size broadcast_shapes(IntList first, IntList second) {
   }
   Dims shape = first.copy();
   if (!broadcast_into(shape, second)) fail_broadcast("broadcast_shapes", first, second);
-  return Size(shape);
+  return shape;
 }
 
 std::vector<Tensor> broadcast_tensors(TensorList tensors) {

@@ -45,7 +45,8 @@ void box_muller(void* data, int64_t blocks, double deviation) {
   constexpr int64_t kBlocksAtOnce = kTrades ? 2 : 1;
   auto* block = static_cast<T*>(data);
   for (; blocks > 0; blocks -= kBlocksAtOnce, block += kBlocksAtOnce * kNormalBlock) {
-    const int64_t apart = !kTrades ? kHalf : blocks > 1 ? kNormalBlock : 0;
+    const int64_t to_partner = blocks > 1 ? kNormalBlock : 0;  // the last may trade with itself
+    const int64_t apart = kTrades ? to_partner : kHalf;
     for (int64_t i = 0; i < kHalf; i += V::size) {
       V first = V::load(block + i);
       V second = V::load(block + apart + i);
