@@ -37,7 +37,7 @@ const char* lasting_name(PyTypeObject* type) {
 }
 
 // What lasts only while `apply` runs.
-struct Call {
+struct PendingCall {
   PyTypeObject* context_type;
   PyObject* args;
   Object returned{};
@@ -45,13 +45,14 @@ struct Call {
 
 class PythonFunction final : public autograd::Function {
  public:
-  explicit PythonFunction(Call& call) : Function(lasting_name(call.context_type)), call_(&call) {
+  explicit PythonFunction(PendingCall& call)
+      : Function(lasting_name(call.context_type)), call_(&call) {
     for (PyObject* arg : items_of(call.args)) is_tensor_arg_.push_back(is_tensor(arg));
   }
 
   std::vector<Tensor> forward(TensorList /*inputs*/) override {
     static PyObject* const method = PyUnicode_InternFromString("_run_forward");
-    Call& call = *std::exchange(call_, nullptr);
+    PendingCall& call = *std::exchange(call_, nullptr);
     const Object report(
         PyObject_CallMethodOneArg(wrap(node(), call.context_type).get(), method, call.args));
     PyObject* returned = nullptr;
@@ -127,7 +128,7 @@ class PythonFunction final : public autograd::Function {
       fail("function ", node().name, " must return Tensors or None, not ", type_name(grad));
   }
 
-  Call* call_;
+  PendingCall* call_;
   SmallVector<bool, 8> is_tensor_arg_;
   std::vector<Object> originals_;  // None for an output, which must not be kept by its own node
 };
@@ -148,7 +149,7 @@ int traverse(PyObject* self, visitproc visit, void* arg) {
 }
 
 HostObject apply_function(HostObject context_class, HostObject args) {
-  Call call{reinterpret_cast<PyTypeObject*>(object_of(context_class)), object_of(args)};
+  PendingCall call{reinterpret_cast<PyTypeObject*>(object_of(context_class)), object_of(args)};
   if (!PyType_Check(object_of(context_class)) ||
       PyType_IsSubtype(call.context_type, function_base_type) == 0)
     fail<TypeError>("_apply_function: expected a subclass of _FunctionBase");

@@ -42,7 +42,7 @@ PyObject* create(PyTypeObject* type, PyObject* args, PyObject* keywords) {
   });
 }
 
-void deallocate(PyObject* self) {
+void deallocate_generator(PyObject* self) {
   std::destroy_at(&generator_of(self));
   free_instance(self);
 }
@@ -110,7 +110,7 @@ void create_generator_type() {
   static PyGetSetDef properties[] = {
       {"device", method<device, void>, nullptr, "The device for which it draws.", nullptr}, {}};
   generator_type = make_type("rushlight.Generator", sizeof(GeneratorObject), Py_TPFLAGS_BASETYPE,
-                             {slot(Py_tp_new, create), slot(Py_tp_dealloc, deallocate),
+                             {slot(Py_tp_new, create), slot(Py_tp_dealloc, deallocate_generator),
                               slot(Py_tp_methods, methods), slot(Py_tp_getset, properties),
                               slot(Py_tp_doc,
                                    "Generator(device='cpu')\n--\n\nA stream of random numbers, for "

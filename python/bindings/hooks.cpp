@@ -11,7 +11,7 @@ HookHandle* handle_in(PyObject* capsule) {
   return static_cast<HookHandle*>(PyCapsule_GetPointer(capsule, nullptr));
 }
 
-Object to_python(const HookHandle& handle) {
+Object wrap_handle(const HookHandle& handle) {
   static PyMethodDef remove{"remove",
                             [](PyObject* capsule, PyObject*) {
                               handle_in(capsule)->remove();
@@ -32,7 +32,7 @@ Object add_python_hook(const Edge& site, HookStage stage, PyObject* function, Ru
   wrap(*site.node);  // from now on, the collector sees exact counts for this node
   auto call = [held = std::make_shared<Object>(Object::borrow(function)), run,
                output = site.output](const HookCall& given) { run(held->get(), given, output); };
-  return to_python(add_hook(*site.node, {stage, std::move(call), function}));
+  return wrap_handle(add_hook(*site.node, {stage, std::move(call), function}));
 }
 
 void replace(Tensor& grad, PyObject* returned) {

@@ -14,14 +14,14 @@ namespace {
 
 NodeObject* as_node_object(PyObject* object) { return reinterpret_cast<NodeObject*>(object); }
 
-int traverse(PyObject* self, visitproc visit, void* arg) {
+int traverse_node(PyObject* self, visitproc visit, void* arg) {
   const NodeObject* object = as_node_object(self);
   Py_VISIT(Py_TYPE(self));
   Py_VISIT(object->dict);
   return object->node != nullptr ? visit_held(*object->node, visit, arg) : 0;
 }
 
-int clear(PyObject* self) {
+int clear_node(PyObject* self) {
   Py_CLEAR(as_node_object(self)->dict);
   if (Node* node = as_node_object(self)->node) {
     node->extras.reset();
@@ -30,7 +30,7 @@ int clear(PyObject* self) {
   return 0;
 }
 
-void deallocate(PyObject* self) {
+void deallocate_node(PyObject* self) {
   PyObject_GC_UnTrack(self);
   NodeObject* object = as_node_object(self);
   if (object->weak_references != nullptr) PyObject_ClearWeakRefs(self);
@@ -83,7 +83,7 @@ PyTypeObject* type_for(const Node& node) {
     const bool has_leaf = node.role == Node::Role::Accumulator;
     entry->second = make_type(entry->first.c_str(), 0,
                               Py_TPFLAGS_DISALLOW_INSTANTIATION | Py_TPFLAGS_IMMUTABLETYPE,
-                              {slot(Py_tp_dealloc, deallocate), slot(Py_tp_repr, repr),
+                              {slot(Py_tp_dealloc, deallocate_node), slot(Py_tp_repr, repr),
                                slot(Py_tp_getset, &properties[has_leaf ? 0 : 1])},
                               node_type);
   }
@@ -116,12 +116,12 @@ void create_node_type() {
       {"__dict__", PyObject_GenericGetDict, PyObject_GenericSetDict, nullptr, nullptr},
       {}};
   // Python 3.14 requires the base of an immutable type to be immutable.
-  node_type = make_type(
-      "rushlight.autograd.graph.Node", sizeof(NodeObject),
-      Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_IMMUTABLETYPE,
-      {slot(Py_tp_dealloc, deallocate), slot(Py_tp_traverse, traverse), slot(Py_tp_clear, clear),
-       slot(Py_tp_members, members), slot(Py_tp_methods, methods), slot(Py_tp_getset, properties),
-       slot(Py_tp_doc, "One step of the graph, as grad_fn gives it.")});
+  node_type = make_type("rushlight.autograd.graph.Node", sizeof(NodeObject),
+                        Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_IMMUTABLETYPE,
+                        {slot(Py_tp_dealloc, deallocate_node), slot(Py_tp_traverse, traverse_node),
+                         slot(Py_tp_clear, clear_node), slot(Py_tp_members, members),
+                         slot(Py_tp_methods, methods), slot(Py_tp_getset, properties),
+                         slot(Py_tp_doc, "One step of the graph, as grad_fn gives it.")});
 }
 
 Node& node_of(PyObject* object) {

@@ -232,7 +232,7 @@ std::string docstring(const Op& op) {
   return op.is_in_place() ? text + " Writes the result into the first tensor." : text;
 }
 
-PyObject* repr(PyObject* self) { return get_text<summary>(self); }
+PyObject* op_repr(PyObject* self) { return get_text<summary>(self); }
 PyObject* pickle_by_name(PyObject* self, PyObject* /*unused*/) {
   return get_text<qualified_name>(self);
 }
@@ -262,7 +262,7 @@ PyTypeObject* make_op_type(bool is_method) {
   return make_type(
       is_method ? "rushlight._C.Method" : "rushlight._C.Function", sizeof(OpObject),
       flags | (is_method ? Py_TPFLAGS_METHOD_DESCRIPTOR : 0),
-      {slot(Py_tp_call, PyVectorcall_Call), slot(Py_tp_repr, repr), slot(Py_tp_members, members),
+      {slot(Py_tp_call, PyVectorcall_Call), slot(Py_tp_repr, op_repr), slot(Py_tp_members, members),
        slot(Py_tp_methods, methods), slot(Py_tp_getset, properties),
        slot(Py_tp_descr_get, is_method ? bind_method : stay_unbound)});
 }

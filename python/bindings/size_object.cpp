@@ -35,7 +35,7 @@ PyObject* new_size(PyTypeObject* /*type*/, PyObject* args, PyObject* keywords) {
   });
 }
 
-PyObject* repr(PyObject* self) {
+PyObject* size_repr(PyObject* self) {
   return guarded([self] { return make_string(join({"torch.Size(", entries_of(self), ")"})); });
 }
 
@@ -64,7 +64,7 @@ void create_size_type() {
       {"numel", numel, METH_NOARGS, "numel($self, /)\n--\n\nThe product of the sizes."}, {}};
   size_type = make_type(
       "rushlight.Size", 0, 0,
-      {slot(Py_tp_new, new_size), slot(Py_tp_repr, repr), slot(Py_mp_subscript, subscript),
+      {slot(Py_tp_new, new_size), slot(Py_tp_repr, size_repr), slot(Py_mp_subscript, subscript),
        slot(Py_sq_repeat, repeat), slot(Py_nb_add, add), slot(Py_tp_methods, methods),
        slot(Py_tp_doc, "Size(sizes=(), /)\n--\n\nThe shape of a tensor, as a tuple.")},
       &PyTuple_Type);

@@ -58,7 +58,7 @@ void deallocate(PyObject* self) {
   spares.give(self);
 }
 
-PyObject* construct(PyTypeObject* type, PyObject* args, PyObject* keywords) {
+PyObject* new_tensor_object(PyTypeObject* type, PyObject* args, PyObject* keywords) {
   return guarded([&] { return wrap(construct_typed(args, keywords, std::nullopt), type); });
 }
 
@@ -74,9 +74,9 @@ void create_tensor_base_type() {
        nullptr},
       {}};
   const char* doc = "TensorBase(*args, device=None)\n--\n\nThe C++ part of Tensor.";
-  std::vector slots{slot(Py_tp_new, construct),     slot(Py_tp_dealloc, deallocate),
-                    slot(Py_tp_traverse, traverse), slot(Py_tp_clear, clear),
-                    slot(Py_tp_members, members),   slot(Py_tp_doc, doc)};
+  std::vector slots{slot(Py_tp_new, new_tensor_object), slot(Py_tp_dealloc, deallocate),
+                    slot(Py_tp_traverse, traverse),     slot(Py_tp_clear, clear),
+                    slot(Py_tp_members, members),       slot(Py_tp_doc, doc)};
   add_operator_slots(slots);
   add_subscript_slots(slots);
   add_property_slots(slots);

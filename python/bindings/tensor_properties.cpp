@@ -72,7 +72,7 @@ Object is_leaf(const Tensor& tensor) { return make_bool(tensor.is_leaf()); }
 Object base(const Tensor& tensor) { return wrap(Tensor(tensor.impl().base)); }
 Object version(const Tensor& tensor) { return make_int(tensor.impl().version().value()); }
 
-PyObject* repr(PyObject* self) {
+PyObject* tensor_repr(PyObject* self) {
   return guarded([self] {
     const Object name = Py_TYPE(self) == tensor_type
                             ? make_string("tensor")
@@ -130,7 +130,7 @@ void add_property_slots(std::vector<PyType_Slot>& slots) {
        "tolist($self, /)\n--\n\nThe elements as nested lists of Python numbers."},
       {}};
   slots.insert(slots.end(), {slot(Py_tp_getset, properties), slot(Py_tp_methods, methods),
-                             slot(Py_tp_repr, repr)});
+                             slot(Py_tp_repr, tensor_repr)});
 }
 
 }  // namespace rushlight::python

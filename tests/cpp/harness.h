@@ -5,6 +5,8 @@
 
 #include <string_view>
 
+namespace F = rushlight::functional;
+
 namespace harness {
 
 bool add_test(const char* name, void (*body)()) noexcept;

@@ -9,7 +9,6 @@ using namespace rushlight;
 
 namespace {
 
-namespace F = functional;
 using harness::check_close;
 using harness::epsilon_of;
 using Unary = Tensor (*)(const Tensor&);

@@ -2,7 +2,6 @@
 #include "harness.h"
 
 using namespace rushlight;
-namespace F = rushlight::functional;
 
 TEST(convolution_and_pooling) {
   const Tensor image = arange(9.0).view({1, 3, 3});

@@ -7,7 +7,6 @@ using namespace rushlight;
 
 namespace {
 
-namespace F = functional;
 using Inputs = const std::vector<Tensor>&;
 using Layer = Tensor (*)(Inputs);
 
