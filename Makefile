@@ -15,8 +15,9 @@ ccache := $(shell command -v ccache)
 export CCACHE_SLOPPINESS ?= pch_defines,time_macros
 cpp_files = $(shell git ls-files '*.h' '*.cpp')
 instruction_sets = $(shell $(python) -c "import rushlight; print(*rushlight.supported_instruction_sets())")
+in_workers = --numprocesses auto --maxprocesses 4
 # A sanitizer ends the process that it reports on, so the tests run in workers, with stderr left open.
-sanitized_tests = -m pytest -k "not opencl and not cuda" --capture=sys --numprocesses auto --maxprocesses 4
+sanitized_tests = -m pytest -k "not opencl and not cuda" --capture=sys $(in_workers)
 cmake = $(bin)/cmake -S . -B $(@D) -G Ninja -DCMAKE_MAKE_PROGRAM=$(bin)/ninja \
   -DPython_EXECUTABLE=$(python) -DCMAKE_CXX_COMPILER_LAUNCHER=$(ccache) -DRUSHLIGHT_TESTS=ON
 configure = $(cmake) -DCMAKE_EXPORT_COMPILE_COMMANDS=ON -DRUSHLIGHT_PYTHON=ON
@@ -37,9 +38,9 @@ test-build: build .venv/test.installed .venv/demo.installed
 test: test-build
 	@set -e; for set in $(instruction_sets); do \
 	  echo "== $$set"; RUSHLIGHT_ISA=$$set build/tests/cpp/cpp_tests; \
-	  RUSHLIGHT_ISA=$$set $(python) -m pytest -m "not once"; \
+	  RUSHLIGHT_ISA=$$set $(python) -m pytest -m "not once" $(in_workers); \
 	done
-	$(python) -m pytest tests/python -m once --numprocesses auto --maxprocesses 4 $(PYTEST_OPTIONS)
+	$(python) -m pytest tests/python -m once $(in_workers) $(PYTEST_OPTIONS)
 
 # The package for C++ programs.
 install: build/build.ninja
@@ -80,7 +81,7 @@ parity-full: test-build
 	$(python) parity/run.py --full
 	$(python) parity/accuracy.py --step 61
 	$(python) parity/run.py --full --device opencl
-	$(python) -m pytest tests/python --device opencl --numprocesses auto --maxprocesses 4
+	$(python) -m pytest tests/python --device opencl $(in_workers)
 
 bench: build
 	@$(bin)/cmake --build build --target limits
