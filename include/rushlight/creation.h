@@ -4,7 +4,7 @@
 #include <rushlight/tensor.h>
 
 #include <functional>
-#include <ranges>
+#include <span>
 
 #pragma GCC visibility push(default)
 namespace rushlight {
@@ -57,10 +57,11 @@ Tensor from_blob(T* data, IntList shape, const std::function<void()>& on_release
 }
 
 /// A copy of a vector or array of numbers, with their dtype unless told otherwise.
-template <std::ranges::contiguous_range Range>
+template <class Range>
+  requires requires(const Range& data) { std::span(data); }  // <ranges> is slow to compile
 Tensor tensor(const Range& data, const TensorOptions& options = {}) {
-  const auto size = static_cast<int64_t>(std::ranges::size(data));
-  return tensor(from_blob(std::ranges::data(data), size), options);
+  const std::span items(data);
+  return tensor(from_blob(items.data(), static_cast<int64_t>(items.size())), options);
 }
 
 /// The elements are not initialised.

@@ -12,7 +12,7 @@
 
 #include <rushlight/tensor.h>
 
-#include <iterator>
+#include <cstddef>
 
 #pragma GCC visibility push(default)
 namespace rushlight {
