@@ -22,6 +22,8 @@ PRECOMPILED_HEADER = re.compile(
     r" -Winvalid-pch| (-Xclang )?-include(-pch)? (-Xclang )?\S*cmake_pch\S*"
 )
 MOST_JOINED = 16  # so that every core has work
+INCLUDE = re.compile(r'^\s*#\s*include\s*([<"].+?[>"])', re.MULTILINE)
+BORROWED_NAME = re.compile(r"^\s*(using [\w:]*::[^=;]+;|namespace \w+ =)", re.MULTILINE)
 
 
 def read_flags(build: Path) -> dict[Path, tuple[str, ...]]:
@@ -36,10 +38,17 @@ def read_flags(build: Path) -> dict[Path, tuple[str, ...]]:
     return flags
 
 
+def can_be_joined(file: Path) -> bool:
+    """Neighbours would hide a repeated #include, or an unused `using` or namespace alias."""
+    text = file.read_text()
+    includes = INCLUDE.findall(text)
+    return len(set(includes)) == len(includes) and not BORROWED_NAME.search(text)
+
+
 def batches(files: list[Path], flags: dict[Path, tuple[str, ...]]) -> list[list[Path]]:
     alike = defaultdict(list)
     for file in sorted(files):
-        alike[file.parent, flags[file]].append(file)
+        alike[file.parent if can_be_joined(file) else file, flags[file]].append(file)
     found = [
         group[start : start + MOST_JOINED]
         for group in alike.values()
