@@ -6,6 +6,7 @@ BENCH_OPTIONS ?=
 FUZZ_OPTIONS ?=
 SANITIZE_OPTIONS ?= -DRUSHLIGHT_BASELINE_ONLY=ON
 DEVICE ?= cuda
+STEPS ?=
 PREFIX ?= $(CURDIR)/build/prefix
 
 bin := $(CURDIR)/.venv/bin
@@ -88,13 +89,12 @@ bench: build
 	@$(python) -m compileall -q python/rushlight # as pip would have
 	$(python) bench/compare.py $(BENCH_OPTIONS)
 
-# On a machine with a network, for the Python of the one with the GPU.
+# On a machine with a network. No Python code of these wheels is run, so any Python's will do.
 gpu-wheels:
-	$(PYTHON) -m pip download --quiet --dest wheels $(PIP_OPTIONS) \
-	  -r requirements/build.txt -r requirements/test.txt -r requirements/demo.txt
+	$(PYTHON) -m pip download --quiet --no-deps --dest wheels $$(grep -o '^[^ ]*==[^ ]*' requirements/build.txt)
 
 gpu-check:
-	PYTHON=$(PYTHON) tools/gpu-check $(DEVICE)
+	PYTHON=$(PYTHON) DEVICE=$(DEVICE) tools/gpu-check $(STEPS)
 
 lint: test-build .venv/lint.installed
 	$(bin)/clang-format --dry-run -Werror $(cpp_files)
