@@ -79,9 +79,8 @@ class Adagrad(Elementwise):
         )
         for group in self.param_groups:
             for param in group["params"]:
-                total = rushlight.full_like(
-                    param, complex(start, start) if param.is_complex() else start
-                )
+                value = complex(start, start) if param.is_complex() else start
+                total = rushlight.full_like(param, value, dtype=self._state_dtype(param))
                 self.state[param] = {"step": counter(0), "sum": total}
 
     def share_memory(self) -> None:

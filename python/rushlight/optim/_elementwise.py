@@ -22,7 +22,14 @@ def counter(value: float | Tensor) -> Tensor:
     )
 
 
-class Elementwise(Optimizer):
+class WideState(Optimizer):
+    """Keeps float32 state for float16 parameters, whose squared gradients would underflow."""
+
+    def _state_dtype(self, param: Tensor) -> rushlight.dtype:
+        return rushlight.float32 if param.dtype is rushlight.float16 else param.dtype
+
+
+class Elementwise(WideState):
     """Every step is fused, so `foreach`, `fused` and `capturable` change nothing."""
 
     _algorithm: str

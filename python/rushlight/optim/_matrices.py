@@ -8,6 +8,7 @@ from typing import Any
 import rushlight
 from rushlight._grad_mode import no_grad
 from rushlight._tensor import Tensor
+from rushlight.optim._elementwise import WideState
 from rushlight.optim._options import Closure, check_not_negative, evaluate, require
 from rushlight.optim.optimizer import Optimizer, ParamsT
 
@@ -31,10 +32,13 @@ class _OneAtATime(Optimizer):
 
 
 def _root_mean_square(tensor: Tensor) -> float:
-    return float(rushlight.linalg.vector_norm(tensor)) / math.sqrt(max(tensor.numel(), 1))
+    wide = rushlight.promote_types(tensor.dtype, rushlight.float32)
+    return float(rushlight.linalg.vector_norm(tensor, dtype=wide)) / math.sqrt(
+        max(tensor.numel(), 1)
+    )
 
 
-class Adafactor(_OneAtATime):
+class Adafactor(_OneAtATime, WideState):
     """Like RMSprop, but remembers only a mean square for each row and column of a matrix."""
 
     def __init__(
@@ -57,6 +61,7 @@ class Adafactor(_OneAtATime):
         super().__init__(params, {**defaults, "foreach": foreach, "maximize": maximize})
 
     def _update(self, param: Tensor, grad: Tensor, state: Any, group: Any) -> None:
+        grad = grad.to(self._state_dtype(param))
         squares = grad * grad
         fresh = {"variance": squares}
         if grad.dim() > 1:
@@ -70,7 +75,7 @@ class Adafactor(_OneAtATime):
 
         floor, least_scale = group["eps"]
         if floor is None:
-            floor = rushlight.finfo(param.dtype).eps
+            floor = rushlight.finfo(grad.dtype).eps
         if grad.dim() > 1:
             rows = state["row_var"]
             variance = rows * state["col_var"] / rows.mean(-2, True).clamp(min=floor)

@@ -41,6 +41,11 @@ def per_group(optimizer: Optimizer, name: str, given: Any) -> list[Any]:
     return [_snapshot(value) for value in given]
 
 
+def _copied(value: Any) -> Any:
+    """Lists and tensors are copied, but not the program's own functions and objects."""
+    return [_copied(item) for item in value] if type(value) is list else _snapshot(value)
+
+
 class LRScheduler:
     """Sets each group's `lr` at every `step`. A subclass defines `get_lr`.
 
@@ -71,7 +76,7 @@ class LRScheduler:
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         """Take the attributes of another scheduler. The rate itself is the optimizer's."""
-        vars(self).update(state_dict)
+        vars(self).update({key: _copied(value) for key, value in state_dict.items()})
 
     def get_last_lr(self) -> list[Any]:
         """The rate that each group was last given."""
@@ -173,13 +178,17 @@ class SequentialLR(_Combined):
                 f" not {len(milestones)}"
             )
         self._milestones = milestones
-        self.last_epoch = last_epoch + 1
+        self.last_epoch = 0
         for group in optimizer.param_groups:
             set_option(group, "lr", group["initial_lr"])
         _rewind(schedulers)
         first = schedulers[bisect.bisect_right(milestones, 0)]  # a warm-up may have no epochs
         first._initial_step()
         self._last_lr = first.get_last_lr()
+        with warnings.catch_warnings():  # about steps that the optimizer has not taken
+            warnings.simplefilter("ignore")
+            for _ in range(last_epoch + 1):
+                SequentialLR.step(self)
 
     def step(self) -> None:  # type: ignore[override]
         self.last_epoch += 1

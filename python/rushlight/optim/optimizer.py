@@ -7,6 +7,7 @@ from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from rushlight import _types
 from rushlight._C import _optimizer_zero_grad
 from rushlight._tensor import Tensor
 from rushlight.utils.hooks import RemovableHandle
@@ -76,17 +77,20 @@ def _with_hooks(step: Callable[..., Any]) -> Callable[..., Any]:
     return hooked
 
 
-def _placed_like(param: Tensor, value: Any) -> Any:
-    """Saved state, with its tensors but `step` given the parameter's device and floating dtype."""
+def _copied(value: Any, device: Any = None, dtype: Any = None) -> Any:
+    """A copy of saved state. Its tensors, except for `step`, get this device and dtype."""
+    import copy
+
     if isinstance(value, Tensor):
-        return value.to(param.device, param.dtype if param.is_floating_point() else value.dtype)
+        return value.to(device or value.device, dtype or value.dtype, copy=True)
     if isinstance(value, dict):
         return {
-            key: item if key == "step" else _placed_like(param, item) for key, item in value.items()
+            key: _copied(item) if key == "step" else _copied(item, device, dtype)
+            for key, item in value.items()
         }
     if type(value) in (list, tuple, set):
-        return type(value)(_placed_like(param, item) for item in value)
-    return value
+        return type(value)(_copied(item, device, dtype) for item in value)
+    return copy.deepcopy(value)
 
 
 class Optimizer:
@@ -227,6 +231,9 @@ class Optimizer:
                 result = changed
         return result
 
+    def _state_dtype(self, param: Tensor) -> _types.dtype:
+        return param.dtype
+
     def load_state_dict(self, state_dict: StateDict) -> None:
         """Take the state and the options of an optimizer with groups of the same sizes."""
         import copy
@@ -251,9 +258,11 @@ class Optimizer:
         state: defaultdict[Any, Any] = defaultdict(dict)
         for key, value in state_dict["state"].items():
             if key in params:
-                state[params[key]] = _placed_like(params[key], value)
+                param = params[key]
+                dtype = self._state_dtype(param) if param.is_floating_point() else None
+                state[param] = _copied(value, param.device, dtype)
             else:
-                state[key] = value
+                state[key] = _copied(value)
         self.__setstate__({"state": state, "param_groups": groups})
         for hook in list(self._optimizer_load_state_dict_post_hooks.values()):
             hook(self)

@@ -8,11 +8,12 @@ from typing import Any
 import rushlight
 from rushlight._grad_mode import no_grad
 from rushlight._tensor import Tensor
+from rushlight.optim._elementwise import WideState
 from rushlight.optim._options import Closure, evaluate, require
-from rushlight.optim.optimizer import Optimizer, ParamsT
+from rushlight.optim.optimizer import ParamsT
 
 
-class SparseAdam(Optimizer):
+class SparseAdam(WideState):
     """Adam that leaves a row, and its averages, alone when its gradient is all zero."""
 
     def __init__(
@@ -41,11 +42,11 @@ class SparseAdam(Optimizer):
     def _update(self, param: Tensor, grad: Tensor, group: dict[str, Any]) -> None:
         state = self.state[param]
         if not state:
-            zeros = rushlight.zeros_like(param)
+            zeros = rushlight.zeros_like(param, dtype=self._state_dtype(param))
             state.update(step=0, exp_avg=zeros, exp_avg_sq=zeros.clone())
         state["step"] += 1
         rows = (grad.flatten(1).any(1) if grad.ndim > 1 else grad) != 0
-        slope = -grad[rows] if group["maximize"] else grad[rows]
+        slope = (-grad[rows] if group["maximize"] else grad[rows]).to(state["exp_avg"].dtype)
         first, second = group["betas"]
         mean = state["exp_avg"][rows] = state["exp_avg"][rows].lerp(slope, 1 - first)
         square = state["exp_avg_sq"][rows] = state["exp_avg_sq"][rows].lerp(slope**2, 1 - second)

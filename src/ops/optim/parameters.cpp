@@ -69,7 +69,11 @@ Tensor clip_grad_norm_(TensorList params, double max_norm, double norm_type) {
   if (grads.empty()) return zeros({});
   std::vector<Tensor> norms;
   norms.reserve(grads.size());
-  for (const Tensor& grad : grads) norms.push_back(norm(grad, norm_type).to(grads[0].device()));
+  for (const Tensor& grad : grads) {
+    // A norm may be past the range of float16.
+    const Tensor wide = grad.dtype() == float16 ? grad.float_() : grad;
+    norms.push_back(norm(wide, norm_type).to(grads[0].device()));
+  }
   Tensor total = norm(stack(norms), norm_type);
   const Tensor factor = clamp(max_norm / (total + 1e-6), None, 1);
   for (const Tensor& grad : grads) grad.mul_(factor.to(grad.device()));

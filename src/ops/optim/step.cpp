@@ -113,7 +113,7 @@ void check_state(const StateLayout& layout, const ParamState& state, const Tenso
     if (scalar.numel() != 1)
       fail(layout.name, ".step: a counter in the state must hold one number, but has shape ",
            scalar.shape());
-    check_not_read_only(layout.name, scalar);
+    claim_memory(layout.name, scalar);
   }
 }
 
@@ -130,6 +130,11 @@ Tensor real_parts(const Tensor& tensor) {
   return tensor.is_complex() ? view_as_real(tensor) : tensor;
 }
 
+// The square of an ordinary gradient underflows float16, and a step would then divide by zero.
+DType buffer_dtype(DType param) {
+  return real_dtype(param) == float16 ? compute_dtype(param) : param;
+}
+
 // Scalars stay on the CPU, where a step can read them without waiting for a device.
 void complete(const StateLayout& layout, ParamState& state) {
   const DType scalar_dtype = get_default_dtype() == float64 ? float64 : float32;
@@ -137,7 +142,7 @@ void complete(const StateLayout& layout, ParamState& state) {
     if (const auto start = layout.scalars[i]; start && !state.scalars[i].defined())
       state.scalars[i] = full({}, *start, {scalar_dtype, kCpu});
     if (const auto start = layout.buffers[i]; start && !state.buffers[i].defined()) {
-      state.buffers[i] = empty_like(state.param);
+      state.buffers[i] = empty_like(state.param, {buffer_dtype(state.param.dtype())});
       real_parts(state.buffers[i]).fill_(*start);
     }
   }

@@ -17,6 +17,7 @@ __all__ = [
 ]
 
 _Tensors = Tensor | Iterable[Tensor]
+_WIDER = {rushlight.float16: rushlight.float32, rushlight.complex32: rushlight.complex64}
 
 
 def _listed(tensors: _Tensors) -> list[Tensor]:
@@ -33,13 +34,17 @@ def get_total_norm(
     error_if_nonfinite: bool = False,
     foreach: bool | None = None,
 ) -> Tensor:
-    """The norm of all the tensors' elements, as if they were one vector."""
+    """The norm of all the tensors' elements, as if they were one vector.
+
+    That of float16 tensors is float32, since it may be past their range.
+    """
     tensors, order, norm = _listed(tensors), float(norm_type), rushlight.linalg.vector_norm
     if not tensors:
         return rushlight.tensor(0.0)
     device = tensors[0].device
     with no_grad():
-        total = norm(rushlight.stack([norm(x, order).to(device) for x in tensors]), order)
+        norms = [norm(x, order, dtype=_WIDER.get(x.dtype)).to(device) for x in tensors]
+        total = norm(rushlight.stack(norms), order)
     if error_if_nonfinite and not total.isfinite():
         raise RuntimeError(f"The total norm of order {order} is non-finite, so cannot be clipped")
     return total
