@@ -29,6 +29,8 @@ set(kernel_optimisation $<$<OR:$<CONFIG:>,$<CONFIG:Release,RelWithDebInfo>>:-O3>
 
 # Integer tensors wrap, and a fused multiply-add is used only where a kernel asks for one.
 add_compile_options(-fwrapv -fno-fast-math -ffp-contract=off -fno-math-errno -fno-trapping-math)
+# A NumPy array may lie at any address, so loops must not assume that elements are aligned.
+add_compile_options($<$<CXX_COMPILER_ID:GNU>:--param=vect-max-peeling-for-alignment=0>)
 # Exported functions cost no more to call than hidden ones, and a linker can drop the unused.
 add_compile_options(-fno-plt -fno-semantic-interposition -ffunction-sections -fdata-sections)
 add_compile_options(-Wall -Wextra $<$<BOOL:${RUSHLIGHT_WERROR}>:-Werror>)

@@ -7,6 +7,8 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
+#include <optional>
 
 #pragma GCC visibility push(default)
 namespace rushlight {
@@ -20,13 +22,19 @@ class Backend;
 // asks only if it is the first since autograd saved the value, so other writes pay one test.
 enum class SourceLine : uint32_t { Unknown };  // NOLINT(performance-enum-size)
 
-/// Counts in-place writes, so that autograd notices when a value it saved has changed.
-class VersionCell {
+class WriteCounter {
  public:
   [[nodiscard]] uint32_t value() const { return count_.load(std::memory_order_relaxed); }
   // Racing writers may lose a step between them, but the count still moves.
   void bump() { count_.store(value() + 1, std::memory_order_relaxed); }
 
+ private:
+  std::atomic<uint32_t> count_{0};
+};
+
+/// Counts in-place writes, so that autograd notices when a value it saved has changed.
+class VersionCell : public WriteCounter {
+ public:
   /// Asks for the next write to `sign` the cell.
   void watch() { writer_.store(writer_bits() | kWatched, std::memory_order_relaxed); }
   [[nodiscard]] bool is_watched() const { return (writer_bits() & kWatched) != 0; }
@@ -41,7 +49,6 @@ class VersionCell {
 
   [[nodiscard]] uint32_t writer_bits() const { return writer_.load(std::memory_order_relaxed); }
 
-  std::atomic<uint32_t> count_{0};
   std::atomic<uint32_t> writer_{0};
 };
 
@@ -61,17 +68,42 @@ class Storage {
   [[nodiscard]] Backend& backend() const { return *backend_; }
   [[nodiscard]] Device device() const;
   [[nodiscard]] int64_t use_count() const { return refs_.value(); }
+  /// Whether the memory that it has now must not be written.
   [[nodiscard]] bool is_read_only() const { return read_only_; }
-  /// Whether another library owns the memory, and so may reach it unseen.
+  /// Whether a write to read-only memory first moves the storage to a copy, and does not throw.
+  [[nodiscard]] bool copies_on_write() const { return copies_on_write_; }
+  /// Whether another library or process owns the memory, and so may reach it unseen.
   [[nodiscard]] bool is_foreign() const { return foreign_; }
-  /// What `wrap` was given for the deleter.
+  /// Whether writes must be passed on; see Note [Conjugate views].
+  [[nodiscard]] bool is_mirrored() const { return mirrored_; }
+  /// What `wrap` was given for the memory that it has now.
   [[nodiscard]] void* context() const { return context_; }
   [[nodiscard]] Deleter deleter() const { return deleter_; }
   void mark_foreign() { foreign_ = true; }
+  /// Says that something else, such as a NumPy array, keeps a pointer into the memory.
+  void mark_exposed() { exposed_ = true; }
+  void mark_mirrored() { mirrored_ = true; }
   void make_read_only() { read_only_ = true; }
+  void allow_copy_on_write() { copies_on_write_ = true; }
   VersionCell& version() { return version_; }
-  /// Makes room for `nbytes`, keeping the contents. Every tensor over the storage follows it.
+  /// Moves with every write that Rushlight makes, even one through `data`. Empty if the memory can
+  /// also be written unseen.
+  [[nodiscard]] std::optional<uint32_t> write_count() const {
+    if (foreign_ || exposed_ || mirrored_) return {};
+    return version_.value() + side_writes_.value();
+  }
+  /// For a write that another version cell counts.
+  void count_side_write() { side_writes_.bump(); }
+  /// Keeps an object for as long as the storage lasts.
+  void attach(std::shared_ptr<void> object);
+  [[nodiscard]] void* attachment() const;
+
+  // Every tensor over the storage follows these two.
+
+  /// Makes room for `nbytes`, keeping the contents.
   void grow(int64_t nbytes);
+  /// Copies host memory into that of `block`, which nothing else uses, and takes that over.
+  void move_to(Ref<Storage> block);
 
   friend void retain(Storage* storage) noexcept { storage->refs_.increment(); }
   friend void release(Storage* storage) noexcept {
@@ -79,10 +111,13 @@ class Storage {
   }
 
  private:
-  struct Growth;
+  struct Extras;
 
   Storage(Backend& backend, std::byte* data, int64_t nbytes, Deleter give_back, void* context)
       : data_(data), nbytes_(nbytes), backend_(&backend), deleter_(give_back), context_(context) {}
+  Extras& extras();
+  /// Swaps memory with `block`, which then owns what this storage had.
+  void trade_memory(Storage& block);
   void destroy() noexcept;
 
   RefCount refs_;
@@ -91,10 +126,15 @@ class Storage {
   Backend* backend_;
   Deleter deleter_;  // null for inline data
   void* context_;
-  Growth* growth_ = nullptr;  // owned; null until the storage first grows
+  Extras* extras_ = nullptr;  // owned; most storages have none
   VersionCell version_;
+  WriteCounter side_writes_;
+  uint16_t inline_bytes_ = 0;
   bool read_only_ = false;
+  bool copies_on_write_ = false;
   bool foreign_ = false;
+  bool exposed_ = false;
+  bool mirrored_ = false;
 };
 
 }  // namespace rushlight

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "cast_cache.h"
 #include "core/profile.h"
 
 namespace rushlight::python {
@@ -9,6 +10,7 @@ namespace {
 
 // The lower dtype for each DeviceType that has autocast on.
 thread_local std::array<std::optional<DType>, 3> lower_dtypes;
+thread_local bool caches_casts = true;
 
 std::optional<DType>& lower_dtype(Device device) {
   return lower_dtypes[static_cast<size_t>(device.type)];
@@ -117,7 +119,10 @@ Tensor Autocast::converted(const Tensor& tensor) const {
   const profile::Scope scope([] { return "autocast"; });
   switch (tensor.is_cpu() ? rule_.cpu : rule_.gpu) {
     case Precision::Unchanged: break;
-    case Precision::Lower: return tensor.to(lower_dtype(tensor.device()).value_or(float32));
+    case Precision::Lower: {
+      const DType lower = lower_dtype(tensor.device()).value_or(float32);
+      return caches_casts ? cached_cast(tensor, lower) : tensor.to(lower);
+    }
     case Precision::Float: return tensor.to(float32);
     case Precision::Widest: return has_float_ ? tensor.to(float32) : tensor;
     case Precision::Refused:
@@ -139,6 +144,14 @@ void register_autocast(OpTable& table) {
         lower_dtype(Device::parse(device)) = dtype;
       },
       kFunction, "");
+  table.add("clear_autocast_cache()", clear_cast_cache, kFunction,
+            "Frees the converted weights that autocast keeps until its outermost block ends.");
+  table.add(
+      "is_autocast_cache_enabled()", [] { return caches_casts; }, kFunction,
+      "Whether autocast converts a weight only once, for as long as it is not written.");
+  table.add(
+      "set_autocast_cache_enabled(enabled)", [](bool enabled) { caches_casts = enabled; },
+      kFunction, "Sets that, for this thread.");
 }
 
 }  // namespace rushlight::python

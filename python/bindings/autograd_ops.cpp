@@ -1,5 +1,6 @@
 // Table entries that run backward passes, and set autograd's modes.
 #include "autograd/engine.h"
+#include "graph/checkpoint.h"
 #include "graph/extras.h"
 #include "node_object.h"
 #include "op_object.h"
@@ -74,8 +75,37 @@ void register_backward(OpTable& table) {
         return reaches_other_leaves(outputs, tensors_from("leaves", leaves, false));
       },
       kFunction, "");
+  table.add(
+      "_call_after_backward(callback, outermost=False)",
+      [](HostObject callback, bool outermost) {
+        const auto held = std::make_shared<Object>(Object::borrow(object_of(callback)));
+        call_after_backward([held] { const Object none(PyObject_CallNoArgs(held->get())); },
+                            outermost);
+      },
+      kFunction, "");
   table.add("detach_(input)", detach_, kBoth,
             "Drops the tensor's history, which makes it a leaf that needs no gradient.");
+}
+
+// `repeat` is a _Repeat of rushlight.utils.checkpoint.
+void enter_checkpoint_for(HostObject repeat, bool stops_early, bool compares_shapes) {
+  const auto held = std::make_shared<Object>(Object::borrow(object_of(repeat)));
+  const auto method = [held](const char* name) {
+    return [held, name] { const Object none(PyObject_CallMethod(held->get(), name, nullptr)); };
+  };
+  const auto refuse = [held](const std::string& message) {
+    const Object none(PyObject_CallMethod(held->get(), "refuse", "s", message.c_str()));
+  };
+  enter_checkpoint({method("run"), stops_early ? method("stop") : std::function<void()>(), refuse,
+                    compares_shapes});
+}
+
+void register_checkpoints(OpTable& table) {
+  table.add("_enter_checkpoint(repeat, stops_early, compares_shapes)", enter_checkpoint_for,
+            kFunction, "");
+  table.add("_leave_checkpoint()", leave_checkpoint, kFunction, "");
+  table.add("_is_in_checkpoint()", [] { return current_checkpoint_run != nullptr; }, kFunction, "");
+  table.add("_is_backward_selective()", is_backward_selective, kFunction, "");
 }
 
 void register_modes(OpTable& table) {
@@ -101,6 +131,7 @@ void register_autograd(OpTable& table) {
         text_of(call_helper("rushlight.autograd.anomaly_mode", "_describe_caller").get()));
   };
   register_backward(table);
+  register_checkpoints(table);
   register_modes(table);
   register_custom_functions(table);
   register_hooks(table);

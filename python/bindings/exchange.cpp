@@ -2,8 +2,11 @@
 #include <dlpack/dlpack.h>
 #include <rushlight/dlpack.h>
 
+#include <cstring>
 #include <memory>
 
+#include "graph/history.h"
+#include "numpy.h"
 #include "op_object.h"
 #include "tensor_object.h"
 
@@ -50,6 +53,8 @@ struct Capsule {
 };
 
 HostObject to_capsule(const Tensor& input, bool versioned, bool copied) {
+  // The older struct cannot say that memory is read-only.
+  if (!versioned) claim_memory("to_dlpack", input);
   if (!versioned) return result(Capsule<DLManagedTensor>::pack(to_dlpack(input)));
   DLManagedTensorVersioned* managed = to_dlpack_versioned(input);
   if (copied) managed->flags |= DLPACK_FLAG_BITMASK_IS_COPIED;
@@ -62,6 +67,7 @@ Tensor from_capsule(HostObject capsule) {
   if (!tensor.defined())
     fail("from_dlpack received an invalid capsule (", type_name(object_of(capsule)),
          "); give an object with __dlpack__, or a capsule that has not been used");
+  tensor.untyped_storage().allow_copy_on_write();
   return tensor;
 }
 
@@ -89,12 +95,19 @@ Tensor frombuffer(HostObject buffer, DType dtype, int64_t count, int64_t offset,
                      ", the size of ", dtype);
   if (count < 0) count = left / size;
   std::byte* data = static_cast<std::byte*>(view.buf) + offset;
-  const int64_t alignment = is_complex(dtype) ? size / 2 : size;
-  if (reinterpret_cast<uintptr_t>(data) % alignment != 0)
-    fail<ValueError>("frombuffer: at offset ", offset, " the memory is not aligned for ", dtype,
-                     "; copy that part first, as bytearray(buffer[offset:]) does");
-  return from_blob({data, dtype, {count}, {}, [borrowed] {}, view.readonly != 0})
-      .requires_grad_(requires_grad);
+  const Tensor tensor = from_blob({data, dtype, {count}, {}, [borrowed] {}, view.readonly != 0});
+  tensor.untyped_storage().allow_copy_on_write();
+  return warned_if_read_only(tensor, Lender::Buffer).requires_grad_(requires_grad);
+}
+
+Tensor from_bytes(HostObject bytes, int64_t start) {
+  char* data = nullptr;
+  Py_ssize_t size = 0;
+  checked(PyBytes_AsStringAndSize(object_of(bytes), &data, &size));
+  start = std::clamp<int64_t>(start, 0, size);
+  Tensor tensor = empty(size - start, {uint8, kCpu});
+  std::memcpy(tensor.data_ptr(), data + start, size - start);
+  return tensor;
 }
 
 HostObject to_bytes(const Tensor& input) {
@@ -110,6 +123,7 @@ void register_exchange(OpTable& table) {
             kFunction, "A vector over a buffer's memory, starting offset bytes in.");
   table.add("_to_dlpack(input, versioned=False, copied=False)", to_capsule, kFunction, "");
   table.add("_from_dlpack(capsule)", from_capsule, kFunction, "");
+  table.add("_from_bytes(data, start=0)", from_bytes, kFunction, "");
   table.add("_to_bytes(input)", to_bytes, kFunction, "");
   table.add(
       "_storage_id(input)",

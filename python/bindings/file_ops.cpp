@@ -1,6 +1,7 @@
-// Reading and writing safetensors files from Python.
+// Reading, writing and mapping files from Python.
 #include <rushlight/safetensors.h>
 
+#include "io/replace.h"
 #include "op_object.h"
 #include "tensor_object.h"
 
@@ -55,9 +56,22 @@ HostObject save_safetensors(HostObject tensors, HostObject metadata, HostObject 
   return result(Object::none());
 }
 
+void replace_file(HostObject path, HostObject write) {
+  io::replace_file(path_of(path), [write](const io::File& file) {
+    const Object none(PyObject_CallFunction(object_of(write), "i", file.descriptor()));
+  });
+}
+
 }  // namespace
 
 void register_file_ops(OpTable& table) {
+  table.add("_replace_file(path, write)", replace_file, kFunction, "");
+  table.add(
+      "_map_privately(descriptor, nbytes)",
+      [](int64_t descriptor, int64_t nbytes) {
+        return io::map_privately(static_cast<int>(descriptor), nbytes);
+      },
+      kFunction, "");
   table.add("_load_safetensors(path)", load_safetensors, kFunction, "");
   table.add("_save_safetensors(tensors, metadata, path)", save_safetensors, kFunction, "");
 }

@@ -4,7 +4,9 @@
 #include <rushlight/linalg.h>
 #include <unistd.h>
 
+#include <cerrno>
 #include <new>
+#include <system_error>
 
 #include "core/host.h"
 
@@ -70,6 +72,9 @@ void raise_current_exception() noexcept {
     raise(out_of_memory_error(), error.what());
   } catch (const linalg::LinAlgError& error) {
     raise(linalg_error(), error.what());
+  } catch (const std::system_error& error) {
+    errno = error.code().value();
+    PyErr_SetFromErrno(PyExc_OSError);
   } catch (const std::bad_alloc&) {
     PyErr_NoMemory();
   } catch (const std::exception& error) {

@@ -85,6 +85,7 @@ Object create_module() {
   register_autograd(op_table());
   register_exchange(op_table());
   register_file_ops(op_table());
+  register_shared_memory(op_table());
   register_inspection(op_table());
   register_device_ops(op_table());
   register_optimizers(op_table());

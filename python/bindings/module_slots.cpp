@@ -14,8 +14,29 @@ PyObject* call_impl_name;
 PyObject* getattr_name;
 PyObject* plain_call_impl;
 PyObject* hook_table_names;  // a tuple
+PyObject* registry_names;    // likewise
+
+// An entry of the module's `__dict__`, or a parameter, a buffer or a child. Null if there is none,
+// or if a program has put a mapping of its own in the way. Nothing is cached, so nothing is stale.
+PyObject* find_own(PyObject* own, PyObject* name) {
+  if (PyObject* found = PyDict_GetItemWithError(own, name)) return found;
+  for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(registry_names); ++i) {
+    PyObject* members = PyDict_GetItemWithError(own, PyTuple_GET_ITEM(registry_names, i));
+    if (members == nullptr || !(PyDict_CheckExact(members) || PyODict_CheckExact(members))) break;
+    if (PyDict_GET_SIZE(members) == 0) continue;
+    if (PyObject* found = PyDict_GetItemWithError(members, name)) return found;
+  }
+  return nullptr;
+}
 
 PyObject* get_attribute(PyObject* self, PyObject* name) {
+  if (PyUnicode_CheckExact(name) && _PyType_Lookup(Py_TYPE(self), name) == nullptr) {
+    PyObject* own = PyObject_GenericGetDict(self, nullptr);
+    if (own == nullptr) return nullptr;
+    PyObject* member = Py_XNewRef(find_own(own, name));
+    Py_DECREF(own);
+    if (member != nullptr || PyErr_Occurred() != nullptr) return member;
+  }
   PyObject* found = PyObject_GenericGetAttr(self, name);
   if (found != nullptr || PyErr_ExceptionMatches(PyExc_AttributeError) == 0) return found;
   PyErr_Clear();
@@ -47,7 +68,8 @@ PyObject* call(PyObject* self, PyObject* args, PyObject* keywords) {
   return guarded([&] { return Object(PyObject_Call(callee_of(self).get(), args, keywords)); });
 }
 
-void describe_module(HostObject call_impl, HostObject hook_tables) {
+void describe_module(HostObject call_impl, HostObject hook_tables, HostObject registries) {
+  registry_names = Object(PySequence_Tuple(object_of(registries))).release();
   hook_table_names = Object(PySequence_Tuple(object_of(hook_tables))).release();
   forward_name = name_of("forward");
   global_hooks_name = name_of("_has_global_hooks");
@@ -72,7 +94,7 @@ void shorten(HostObject cls, bool calls, bool attributes) {
 }  // namespace
 
 void register_module_slots(OpTable& table) {
-  table.add("_describe_module(call_impl, hook_tables)", describe_module, kFunction, "");
+  table.add("_describe_module(call_impl, hook_tables, registries)", describe_module, kFunction, "");
   table.add("_shorten_module_slots(cls, calls, attributes)", shorten, kFunction, "");
 }
 

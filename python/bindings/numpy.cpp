@@ -3,7 +3,9 @@
 #include <bit>
 #include <memory>
 
+#include "core/host.h"
 #include "core/tensors.h"
+#include "graph/mirror.h"
 
 namespace rushlight::python {
 namespace {
@@ -81,8 +83,6 @@ Tensor try_share(PyObject* object) {
   const auto* format = std::ranges::find(kFormats, array.descriptor->code, &Format::code);
   if (format == kFormats.end() || array.descriptor->byte_order == kForeignOrder) return {};
   const auto size = static_cast<uintptr_t>(element_size(format->dtype));
-  const uintptr_t alignment = is_complex(format->dtype) ? size / 2 : size;
-  if ((reinterpret_cast<uintptr_t>(array.data) & (alignment - 1)) != 0) return {};
   Geometry geometry;
   for (int dim = 0; dim < array.rank; ++dim) {
     if (array.shape[dim] > 1 && (array.strides[dim] & (size - 1)) != 0) return {};
@@ -95,6 +95,7 @@ Tensor try_share(PyObject* object) {
   Tensor result = adopt_memory(array.data, std::move(geometry), format->dtype, drop, object);
   Py_INCREF(object);
   if ((array.flags & kWritable) == 0) result.untyped_storage().make_read_only();
+  result.untyped_storage().allow_copy_on_write();
   return result;
 }
 
@@ -115,7 +116,8 @@ int export_buffer(PyObject* self, Py_buffer* view, int flags) {
     PyErr_SetString(PyExc_BufferError, "a tensor's buffer can be read only with its strides");
     return -1;
   }
-  const int read_only = tensor.untyped_storage().is_read_only() ? 1 : 0;
+  const int read_only =
+      tensor.untyped_storage().is_read_only() || is_conjugate_view(tensor) ? 1 : 0;
   if (PyBuffer_FillInfo(view, self, tensor.data_ptr(), tensor.numel() * tensor.element_size(),
                         read_only, flags) < 0)
     return -1;
@@ -145,13 +147,24 @@ bool is_numpy_number(PyObject* object) {
                               PyObject_TypeCheck(object, numpy->boolean) != 0);
 }
 
+Tensor warned_if_read_only(Tensor tensor, Lender lender) {
+  static std::array<bool, 2> has_warned{};
+  if (tensor.untyped_storage().is_read_only() &&
+      !std::exchange(has_warned[static_cast<size_t>(lender)], true)) {
+    warn(join({"The given ", lender == Lender::Array ? "NumPy array" : "buffer",
+               " is not writable, so the first write to the tensor will give it a copy of its own. "
+               "This is said only once."}));
+  }
+  return tensor;
+}
+
 Tensor from_numpy(PyObject* array) {
   if (!is_numpy_array(array))
     fail<TypeError>("from_numpy: expected np.ndarray, but got ", type_name(array),
                     "; use torch.as_tensor() for other data");
   Tensor shared = try_share(array);
   if (!shared.defined()) call_helper("rushlight._numpy", "refuse_to_share", array);
-  return shared;
+  return warned_if_read_only(std::move(shared), Lender::Array);
 }
 
 Tensor tensor_from_array(PyObject* array) {
@@ -177,6 +190,11 @@ Object to_numpy(const Tensor& tensor) {
   if (tensor.device() != kCpu)
     fail<TypeError>("numpy: can't convert a ", tensor.device(),
                     " tensor to numpy; use Tensor.cpu() to copy it to the host first");
+  constexpr int64_t kMostNumPyDims = 64;
+  if (tensor.dim() > kMostNumPyDims)
+    fail<ValueError>("numpy: an array has at most ", kMostNumPyDims,
+                     " dimensions, and the tensor has ", tensor.dim());
+  tensor.untyped_storage().mark_exposed();
   Exporter::Contents contents{tensor.detach(), format->text, {}};
   for (const int64_t size : tensor.shape()) contents.shape_then_strides.push_back(size);
   for (const int64_t stride : tensor.stride())

@@ -17,4 +17,8 @@ Tensor tensor_from_array(PyObject* array);
 /// An array over a CPU tensor's own memory.
 Object to_numpy(const Tensor& tensor);
 
+enum class Lender : uint8_t { Array, Buffer };
+/// Says, once for each kind of lender, that writes to such a tensor will not reach the lender.
+Tensor warned_if_read_only(Tensor tensor, Lender lender);
+
 }  // namespace rushlight::python

@@ -24,6 +24,7 @@ void register_exchange(OpTable& table);
 void register_file_ops(OpTable& table);
 void register_module_slots(OpTable& table);
 void register_optimizers(OpTable& table);
+void register_shared_memory(OpTable& table);
 /// Also tells the core how to find and describe Python's lines.
 void register_inspection(OpTable& table);
 

@@ -8,6 +8,7 @@
 #include "data.h"
 #include "numpy.h"
 #include "op_object.h"
+#include "ops/conjugate_views.h"
 #include "ops/quantized.h"
 #include "tensor_object.h"
 #include "values.h"
@@ -24,7 +25,7 @@ Tensor copy_data(HostObject data, const TensorOptions& options) {
 HostObject share_with_numpy(const Tensor& input, bool force) {
   if (input.requires_grad() && is_grad_enabled() && !force)
     fail("numpy: Can't call numpy() on Tensor that requires grad; use tensor.detach().numpy()");
-  return result(to_numpy(force ? input.detach().cpu() : input));
+  return result(to_numpy(force ? resolve_conj(input.detach().cpu()) : input));
 }
 
 HostObject with_class(Tensor fresh, HostObject cls) {
@@ -54,8 +55,9 @@ void register_conversion(OpTable& table) {
   table.add(
       "as_tensor(data, dtype=None, device=None)",
       [](HostObject data, std::optional<DType> dtype, std::optional<Device> device) {
-        return as_tensor(tensor_from_data(object_of(data), dtype, Sharing::IfPossible), dtype,
-                         device);
+        Tensor made =
+            as_tensor(tensor_from_data(object_of(data), dtype, Sharing::IfPossible), dtype, device);
+        return is_tensor(object_of(data)) ? made : warned_if_read_only(made, Lender::Array);
       },
       kFunction,
       "Like tensor, but shares the memory and history of a tensor or array where it can.");

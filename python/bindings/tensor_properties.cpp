@@ -1,7 +1,9 @@
 // Tensor's attributes, and the few methods without arguments that are too quick for the op table.
 #include <rushlight/print.h>
 
+#include "core/host.h"
 #include "data.h"
+#include "ops/conjugate_views.h"
 #include "tensor_object.h"
 #include "values.h"
 
@@ -16,9 +18,9 @@ PyObject* reader(PyObject* self, Unused* /*unused*/) {
   return guarded([self] { return kRead(tensor_of(self)); });
 }
 
-template <Tensor (Tensor::*kDerive)() const>
+template <auto kDerive>
 PyObject* derived(PyObject* self, void* /*unused*/) {
-  return guarded([self] { return wrap_like((tensor_of(self).*kDerive)(), self); });
+  return guarded([self] { return wrap_like(std::invoke(kDerive, tensor_of(self)), self); });
 }
 
 // Deleting an attribute assigns None.
@@ -64,7 +66,18 @@ Object layout(const Tensor& /*tensor*/) { return strided_layout(); }
 Object ndim(const Tensor& tensor) { return make_int(tensor.dim()); }
 Object numel(const Tensor& tensor) { return make_int(tensor.numel()); }
 Object item(const Tensor& tensor) { return to_python(tensor.item()); }
-Object grad(const Tensor& tensor) { return wrap(tensor.grad()); }
+Object quiet_grad(const Tensor& tensor) { return wrap(tensor.grad()); }
+Object grad(const Tensor& tensor) {
+  Tensor gradient = tensor.grad();
+  if (!gradient.defined() && tensor.requires_grad() && !tensor.is_leaf() &&
+      !tensor.retains_grad()) {
+    warn(
+        "The .grad attribute of a Tensor that is not a leaf is being read, and backward does not "
+        "fill it. Call retain_grad() on the tensor first, or read the grad of the leaf that it "
+        "was computed from");
+  }
+  return wrap(std::move(gradient));
+}
 Object grad_fn(const Tensor& tensor) { return to_python(tensor.grad_fn()); }
 Object requires_grad(const Tensor& tensor) { return make_bool(tensor.requires_grad()); }
 Object retains_grad(const Tensor& tensor) { return make_bool(tensor.retains_grad()); }
@@ -97,8 +110,8 @@ void add_property_slots(std::vector<PyType_Slot>& slots) {
       {"T", derived<&Tensor::T>, nullptr, "A view with the dimensions in reverse order.", nullptr},
       {"mT", derived<&Tensor::mT>, nullptr, "A view with the last two dimensions swapped.",
        nullptr},
-      {"H", derived<&Tensor::H>, nullptr, "The conjugate transpose of a matrix.", nullptr},
-      {"mH", derived<&Tensor::mH>, nullptr, "The conjugate transpose of each matrix.", nullptr},
+      {"H", derived<matrix_adjoint_view>, nullptr, "The conjugate transpose of a matrix.", nullptr},
+      {"mH", derived<adjoint_view>, nullptr, "The conjugate transpose of each matrix.", nullptr},
       {"real", derived<&Tensor::real>, writer<set_part<&Tensor::real>>, "A view of the real parts.",
        nullptr},
       {"imag", derived<&Tensor::imag>, writer<set_part<&Tensor::imag>>,
@@ -107,6 +120,7 @@ void add_property_slots(std::vector<PyType_Slot>& slots) {
        "The same memory, with writes that autograd does not see.", nullptr},
       {"grad", reader<grad>, writer<set_grad>,
        "The accumulated gradient, or None before any backward pass.", nullptr},
+      {"_grad", reader<quiet_grad>, writer<set_grad>, "Another name for grad.", nullptr},
       {"grad_fn", reader<grad_fn>, nullptr,
        "The step of the graph that made this tensor; None for a leaf.", nullptr},
       {"requires_grad", reader<requires_grad>, writer<set_requires_grad>,

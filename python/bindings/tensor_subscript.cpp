@@ -99,7 +99,7 @@ bool try_assign_element(const Tensor& target, PyObject* key, PyObject* value) {
     offset += (index < 0 ? index + size : index) * geometry.strides[dim];
   }
   if (&backend_of(target) != &cpu_backend() || target.is_quantized() || should_record(target) ||
-      target.untyped_storage().is_read_only())
+      target.untyped_storage().is_read_only() || target.untyped_storage().is_mirrored())
     return false;
   const std::optional<Scalar> number = as_number(value);
   if (!number || !number->fits(target.dtype())) return false;

@@ -1,14 +1,30 @@
-"""Pickling and copying tensors. Those that share memory, and go in one call, still share it."""
+"""Pickling and copying tensors. Those that share memory, and go in one call, still share it.
+
+A pickle is made of the calls that PyTorch's are, so under the launcher it loads in either library.
+"""
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import copyreg
+import sys
 import weakref
+from collections import OrderedDict
+from types import FrameType
 from typing import Any
 
-from rushlight import _C, _dtypes
+import rushlight
+from rushlight import _C, _dtypes, _utils
 from rushlight._tensor import Tensor
+
+
+def is_sending(caller: FrameType) -> bool:
+    """Whether the code that is pickling is that of `multiprocessing`.
+
+    Registering with its pickler would take an import that is slower than all of Rushlight's.
+    """
+    return bool(caller.f_globals.get("__name__") == "multiprocessing.reduction")
 
 
 class _Memory:
@@ -18,29 +34,35 @@ class _Memory:
         self.bytes = all_bytes
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _load_memory, (_C._to_bytes(self.bytes), str(self.bytes.device))
+        if is_sending(sys._getframe(1)):
+            from rushlight import _sending
+
+            return _sending.reduce_memory(self)
+        return self.by_value()
+
+    def by_value(self) -> tuple[Any, ...]:
+        from rushlight.serialization import _legacy
+
+        return rushlight.storage._load_from_bytes, (_legacy.dump_bytes(self.bytes),)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> _Memory:
         return _Memory(self.bytes.clone())
 
 
 # An entry lasts as long as the memo of the call that is using it.
-_in_use: weakref.WeakValueDictionary[tuple[int, int, int], _Memory] = weakref.WeakValueDictionary()
+_in_use: weakref.WeakValueDictionary[tuple[int, int], _Memory] = weakref.WeakValueDictionary()
 
 
 def _memory_of(tensor: Tensor) -> _Memory:
     all_bytes = _C._storage_bytes(tensor)
-    key = (_C._storage_id(tensor), all_bytes.data_ptr(), all_bytes.numel())
-    return _in_use.setdefault(key, _Memory(all_bytes))
+    return _in_use.setdefault((_C._storage_id(tensor), all_bytes.numel()), _Memory(all_bytes))
 
 
-# Pickles name the next three functions, so their names and parameters must stay.
+# The pickles of Rushlight 0.1.0 name the next three functions, so their parameters must stay.
 
 
 def _load_memory(data: bytes, device: str) -> _Memory:
-    if not data:
-        return _Memory(_C.empty(0, dtype=_dtypes.uint8, device=device))
-    return _Memory(_C.frombuffer(data, dtype=_dtypes.uint8).to(device, copy=True))
+    return _Memory(_C._from_bytes(data).to(device))
 
 
 def _rebuild(
@@ -93,20 +115,45 @@ def _state_of(tensor: Tensor) -> Any:
     return (vars(tensor), slots) if slots else vars(tensor) or None
 
 
-def _set_state(tensor: Tensor, state: Any) -> None:
-    if hasattr(tensor, "__setstate__"):
-        tensor.__setstate__(state)
-        return
-    attributes, slots = state if isinstance(state, tuple) else (state, {})
-    vars(tensor).update({} if attributes is None else attributes.items())
-    for name, value in slots.items():
-        setattr(tensor, name, value)
-
-
-def reduce(tensor: Tensor) -> tuple[Any, ...]:
+def _bare(tensor: Tensor) -> tuple[Any, tuple[Any, ...]]:
+    """The call that rebuilds a tensor, without its attributes."""
+    if type(tensor) is not Tensor:
+        data = Tensor._make_subclass(Tensor, tensor)
+        parameters = sys.modules.get("rushlight.nn.parameter")
+        if parameters and type(tensor) is parameters.Parameter:
+            return _utils._rebuild_parameter, (data, tensor.requires_grad, OrderedDict())
+        return Tensor._make_subclass, (type(tensor), data, tensor.requires_grad)
     if tensor.is_quantized:
-        return _rebuild_quantized, _quantized_description(tensor), _state_of(tensor)
-    return _rebuild, (_memory_of(tensor), *_description(tensor)), _state_of(tensor)
+        return _utils._rebuild_qtensor, _utils.quantized_arguments(tensor)
+    geometry = tensor.storage_offset(), tuple(tensor.shape), tensor.stride()
+    options = tensor.requires_grad, OrderedDict(), tensor.dtype
+    return _utils._rebuild_tensor_v3, (_memory_of(tensor), *geometry, *options)
+
+
+def reduce(tensor: Tensor, caller: FrameType) -> tuple[Any, ...]:
+    if is_sending(caller) and tensor.grad_fn is not None:
+        raise RuntimeError(
+            "Cowardly refusing to serialize non-leaf tensor which requires_grad: its history cannot"
+            " go to another process; detach() it first"
+        )
+    _utils.follow_alias()
+    state = _state_of(tensor)
+    if state is None or hasattr(tensor, "__setstate__"):
+        return *_bare(tensor), state
+    return *_bare(tensor), state, None, None, _utils._set_obj_state
+
+
+def shallow_copy(tensor: Tensor) -> Tensor:
+    result: Tensor = Tensor._make_subclass(type(tensor), tensor, tensor.requires_grad)
+    if (state := _state_of(tensor)) is not None:
+        _utils._set_obj_state(result, state)
+    return result
+
+
+def _copy_of_values(tensor: Tensor, memo: dict[int, Any]) -> Tensor:
+    if tensor.is_quantized:
+        return _rebuild_quantized(*_quantized_description(tensor))
+    return _rebuild(copy.deepcopy(_memory_of(tensor), memo), *_description(tensor))
 
 
 def deepcopy(tensor: Tensor, memo: dict[int, Any]) -> Tensor:
@@ -115,12 +162,29 @@ def deepcopy(tensor: Tensor, memo: dict[int, Any]) -> Tensor:
             "deepcopy: Only Tensors created explicitly by the user (graph leaves) can be copied,"
             f" and this one was computed by {tensor.grad_fn.name()}; detach() or clone() it"
         )
-    if tensor.is_quantized:
-        result = _rebuild_quantized(*_quantized_description(tensor))
-    else:
-        result = _rebuild(copy.deepcopy(_memory_of(tensor), memo), *_description(tensor))
-    memo[id(tensor)] = result
+    result = memo[id(tensor)] = _copy_of_values(tensor, memo)
     result.grad = copy.deepcopy(tensor.grad, memo)
     if (state := _state_of(tensor)) is not None:
-        _set_state(result, copy.deepcopy(state, memo))
+        _utils._set_obj_state(result, copy.deepcopy(state, memo))
+    return result
+
+
+def deepcopy_parameter(parameter: Tensor, memo: dict[int, Any]) -> Tensor:
+    """As in PyTorch, it leaves the gradient behind, and memory that the parameter does not view."""
+    result: Tensor
+    if parameter.nbytes == len(_C._storage_bytes(parameter)) and 0 not in parameter.stride():
+        result = _copy_of_values(parameter, memo)
+    else:
+        values = parameter.data.clone()
+        result = Tensor._make_subclass(type(parameter), values, parameter.requires_grad)
+    memo[id(parameter)] = result
+    if (state := _state_of(parameter)) is None:
+        return result
+    if hasattr(result, "__setstate__"):
+        return _utils._set_obj_state(result, copy.deepcopy(state, memo))
+    for attributes in state if isinstance(state, tuple) else (state,):
+        for name, value in (attributes or {}).items():
+            # PyTorch copies no attribute, so programs hang locks and results of ops here.
+            with contextlib.suppress(TypeError, RuntimeError):
+                object.__setattr__(result, name, copy.deepcopy(value, memo))
     return result

@@ -10,11 +10,21 @@ from rushlight._tensor import Tensor
 
 
 def range(
-    start: float, end: float, step: float = 1, *, dtype: _types.dtype | None = None, **options: Any
+    start: float,
+    end: float,
+    step: float = 1,
+    *,
+    out: Tensor | None = None,
+    dtype: _types.dtype | None = None,
+    **options: Any,
 ) -> Tensor:
     """Like `arange`, but it includes `end`, and gives the default dtype even for integers."""
     if step == 0 or not 0 <= (steps := (end - start) / step) < math.inf:
         raise RuntimeError(f"range: steps of {step} do not lead from {start} to {end}")
     values = start + step * _C.arange(int(steps) + 1, dtype=_dtypes.float64, device="cpu")
+    if out is not None:
+        if out.numel() != len(values):
+            out.resize_(len(values))
+        return out.copy_(values.view(out.shape))
     options["device"] = options.get("device") or _C.get_default_device()
     return _C.tensor(values, dtype=dtype or _C.get_default_dtype(), **options)

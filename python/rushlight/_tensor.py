@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import sys
+
 import rushlight
 from rushlight import _C, _types, _unique
 
@@ -33,6 +35,16 @@ def _read_type(target: Any) -> tuple[str, _types.dtype]:
                 return device_type, dtype
     error = ValueError if isinstance(target, str) else TypeError
     raise error(f"type: invalid type {target!r}; give a dtype, or a name like 'torch.FloatTensor'")
+
+
+def _fixed(name: str, value: object, remedy: str) -> property:
+    """An attribute that takes only its usual value, or an empty one."""
+
+    def refuse(_: Tensor, given: object) -> None:
+        if given:
+            raise NotImplementedError(f"Tensor.{name} cannot be set; {remedy}")
+
+    return property(lambda _: value, refuse, doc=f"Always {value}.")
 
 
 class Tensor(_C.TensorBase):
@@ -98,7 +110,48 @@ class Tensor(_C.TensorBase):
         return self.numel() * self.element_size()
 
     # Portable programs ask about these devices and kinds of tensor.
-    is_meta = is_mkldnn = is_mps = is_nested = is_xla = is_xpu = volatile = is_sparse
+    is_meta = is_mkldnn = is_mps = is_nested = is_xla = is_xpu = is_sparse
+    is_ipu = is_maia = is_mtia = is_sparse_csr = is_vulkan = is_sparse
+    # PyTorch lets a program set these, and acts on what it is given.
+    _backward_hooks = _fixed("_backward_hooks", None, "use register_hook()")
+    _post_accumulate_grad_hooks = _fixed(
+        "_post_accumulate_grad_hooks", None, "use register_post_accumulate_grad_hook()"
+    )
+
+    @property
+    def volatile(self) -> bool:
+        """Always False."""
+        return False
+
+    @volatile.setter
+    def volatile(self, value: bool) -> None:
+        import warnings
+
+        warnings.warn("volatile has no effect; use `with torch.no_grad():`", stacklevel=2)
+
+    @property
+    def _grad_fn(self) -> Any:
+        return self.grad_fn
+
+    @_grad_fn.setter
+    def _grad_fn(self, value: None) -> None:
+        if value is not None:
+            raise RuntimeError("_grad_fn can be only set to None")
+        self.detach_()
+
+    @property
+    def grad_dtype(self) -> _types.dtype:
+        """The dtype of the gradient, which is always the tensor's own."""
+        return self.dtype
+
+    @grad_dtype.setter
+    def grad_dtype(self, value: _types.dtype | None) -> None:
+        if value is not self.dtype:
+            raise NotImplementedError(
+                f"grad_dtype: a {self.dtype} tensor's gradient cannot be {value}; keep a copy of"
+                " the tensor in that dtype, and cast it in the forward pass"
+            )
+
     nelement = _C.TensorBase.numel
     ndimension = _C.TensorBase.dim
 
@@ -177,17 +230,13 @@ class Tensor(_C.TensorBase):
         return False
 
     def share_memory_(self) -> Tensor:
-        """Moves a CPU tensor to memory that other processes share. Earlier views stay behind."""
-        from rushlight import _shared_memory
-
-        _shared_memory.share(self)
+        """Moves the storage to memory that other processes can share. All its views follow."""
+        _C._share_memory(self)
         return self
 
     def is_shared(self) -> bool:
-        """Whether the tensor's memory came from `share_memory_`."""
-        from rushlight import _shared_memory
-
-        return _shared_memory.is_shared(self)
+        """Whether the storage is in such memory."""
+        return _C._shared_descriptor(self) >= 0
 
     def untyped_storage(self) -> UntypedStorage:
         """All the bytes of the memory that this tensor views."""
@@ -234,7 +283,12 @@ class Tensor(_C.TensorBase):
     def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
         from rushlight import _copying
 
-        return _copying.reduce(self)
+        return _copying.reduce(self, sys._getframe(1))
+
+    def __copy__(self) -> Tensor:
+        from rushlight import _copying
+
+        return _copying.shallow_copy(self)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Tensor:
         from rushlight import _copying

@@ -1,20 +1,29 @@
-"""Rushlight runs every op eagerly, so compiling leaves a model as it is."""
+"""Rushlight runs every op eagerly, so compiling does not change how a model runs."""
 
+import sys
 from typing import Any
 
 
 def compile(model: Any = None, **options: object) -> Any:
-    """The model or function itself. Without one, a decorator. The options have no effect."""
+    """A wrapper of a module, as in PyTorch, or a function itself. Without either, a decorator.
+
+    The options have no effect.
+    """
     if model is None:
         return compile
     if not callable(model):
         raise TypeError(f"compile: needs a module or a function, not {type(model).__name__}")
-    return model
+    modules = sys.modules.get("rushlight.nn.modules.module")
+    if modules is None or not isinstance(model, modules.Module):
+        return model
+    from rushlight._compiled import OptimizedModule
+
+    return model if isinstance(model, OptimizedModule) else OptimizedModule(model)
 
 
 def disable(fn: Any = None, recursive: bool = True, *, reason: str | None = None) -> Any:
     """A decorator, with or without arguments, that changes nothing."""
-    return compile(fn)
+    return disable if fn is None else fn
 
 
 def is_compiling() -> bool:

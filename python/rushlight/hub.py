@@ -4,6 +4,11 @@ from __future__ import annotations
 
 import os
 import re
+import shutil
+import tempfile
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from typing import Any
 from urllib.parse import urlparse
 
@@ -34,6 +39,19 @@ def download_url_to_file(
     _download.download(url, os.path.expanduser(dst), "sha256", hash_prefix, progress)
 
 
+@contextmanager
+def _unzipped(path: str) -> Iterator[Any]:
+    """Weights from before PyTorch 1.6 were often published as the only file in a zip."""
+    with zipfile.ZipFile(path) if zipfile.is_zipfile(path) else nullcontext() as archive:
+        if archive is None or len(archive.namelist()) != 1:
+            yield path
+            return
+        with tempfile.TemporaryFile(dir=os.path.dirname(path)) as file:
+            shutil.copyfileobj(archive.open(archive.namelist()[0]), file)
+            file.seek(0)
+            yield file
+
+
 def load_state_dict_from_url(
     url: str,
     model_dir: _Path | None = None,
@@ -51,4 +69,5 @@ def load_state_dict_from_url(
         if check_hash and named_hash is None:
             raise ValueError(f"load_state_dict_from_url: {name!r} holds no hash to check")
         download_url_to_file(url, path, named_hash[1] if named_hash else None, progress)
-    return serialization.load(path, map_location=map_location, weights_only=weights_only)
+    with _unzipped(path) as source:
+        return serialization.load(source, map_location=map_location, weights_only=weights_only)

@@ -1,4 +1,4 @@
-"""Python's `multiprocessing`, through which tensors in shared memory travel without a copy."""
+"""Python's `multiprocessing`, which shares each tensor that it sends."""
 
 import multiprocessing as _standard
 from collections.abc import Callable

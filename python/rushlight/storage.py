@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-import math
-import mmap
+import io
 import os
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rushlight import _C, _dtypes, _types
 from rushlight._tensor import Tensor
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
 
 __all__ = ["TypedStorage", "UntypedStorage"]
 
@@ -20,20 +22,25 @@ _CODE_DTYPES = {
     _dtypes.qint32: _dtypes.int32,
     _dtypes.quint4x2: _dtypes.uint8,
 }
-_WIDEST_ALIGNMENT = 8
 
 
-def _map_file(filename: str | os.PathLike[str], shared: bool, nbytes: int) -> mmap.mmap:
+def _map_file(filename: str | os.PathLike[str], shared: bool, nbytes: int) -> Tensor:
     descriptor = os.open(filename, os.O_RDWR | os.O_CREAT if shared else os.O_RDONLY, 0o600)
     try:
         if (size := os.fstat(descriptor).st_size) < nbytes:
             if not shared:
                 raise RuntimeError(f"from_file: {filename} has {size} bytes, fewer than {nbytes}")
             os.ftruncate(descriptor, nbytes)
-        access = mmap.ACCESS_WRITE if shared else mmap.ACCESS_COPY
-        return mmap.mmap(descriptor, nbytes, access=access)
+        return (_C._map_shared if shared else _C._map_privately)(descriptor, nbytes)
     finally:
         os.close(descriptor)
+
+
+def _load_from_bytes(b: bytes) -> Any:
+    """Pickles of tensors call this, under PyTorch's name for it."""
+    from rushlight.serialization import _legacy
+
+    return _legacy.load_storage(b)
 
 
 class _Storage:
@@ -66,6 +73,15 @@ class _Storage:
         """The values as Python numbers."""
         return list(self._values.tolist())
 
+    def share_memory_(self) -> Self:
+        """Moves the memory to where other processes can share it. Its tensors follow."""
+        self._values.share_memory_()
+        return self
+
+    def is_shared(self) -> bool:
+        """Whether other processes can share the memory."""
+        return self._values.is_shared()
+
     def __len__(self) -> int:
         return len(self._values)
 
@@ -87,8 +103,6 @@ class _Storage:
 class UntypedStorage(_Storage):
     """The bytes behind a tensor. `UntypedStorage(n)` makes n uninitialised ones."""
 
-    _is_private_file = False
-
     def __init__(self, size: int = 0) -> None:
         self._values = _C.empty(size, dtype=_dtypes.uint8, device="cpu")
 
@@ -99,6 +113,11 @@ class UntypedStorage(_Storage):
         return storage
 
     @classmethod
+    def _apart(cls, part: Tensor) -> UntypedStorage:
+        """A storage of its own over some of another's bytes, which the round trip gives."""
+        return cls._over(_C._from_dlpack(_C._to_dlpack(part, versioned=True)))
+
+    @classmethod
     def from_file(
         cls, filename: str | os.PathLike[str], shared: bool = False, nbytes: int = 0
     ) -> UntypedStorage:
@@ -106,24 +125,16 @@ class UntypedStorage(_Storage):
         if nbytes <= 0:
             return cls(nbytes)
         try:
-            mapping = _map_file(filename, shared, nbytes)
+            return cls._over(_map_file(filename, shared, nbytes))
         except OSError as error:
             raise RuntimeError(f"from_file: unable to open {filename}: {error.strerror}") from None
-        storage = cls._over(_C.frombuffer(mapping, dtype=_dtypes.uint8))
-        storage._is_private_file = not shared
-        return storage
 
     def __getitem__(self, index: int | slice) -> Any:
         if not isinstance(index, slice):
             return super().__getitem__(index)
         if index.step not in (None, 1):
             raise RuntimeError(f"a storage can be sliced only with a step of 1, not {index.step}")
-        part = self._values[index]
-        # Older safetensors files do not align their tensors, and our kernels need that.
-        if self._is_private_file and part.data_ptr() % math.gcd(len(part), _WIDEST_ALIGNMENT):
-            return self._over(part.clone())
-        # The round trip gives the part a storage of its own, over the same memory.
-        return self._over(_C._from_dlpack(_C._to_dlpack(part, versioned=True)))
+        return self._apart(self._values[index])
 
     def untyped(self) -> UntypedStorage:
         """This storage itself."""
@@ -162,6 +173,13 @@ class TypedStorage(_Storage):
     def untyped(self) -> UntypedStorage:
         """The same memory as bytes."""
         return self._untyped
+
+    def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
+        from rushlight import _utils, serialization
+
+        _utils.follow_alias()
+        serialization.save(self, file := io.BytesIO(), _use_new_zipfile_serialization=False)
+        return _load_from_bytes, (file.getvalue(),)
 
     def __repr__(self) -> str:
         return self._describe(f"dtype={self.dtype}, ")

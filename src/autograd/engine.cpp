@@ -1,9 +1,14 @@
 // A node is younger than everything that it points to. So taking the youngest waiting node each
 // time visits the graph in a valid order, with no pass beforehand to count dependencies.
+//
+// That leaves the accumulators, which are old, until last. When it would show, because a hook or a
+// custom function is about to run or a large gradient would wait, the engine looks over the rest of
+// the graph once, and from then on runs each accumulator as soon as its gradient is complete.
 #include "autograd/engine.h"
 
 #include <map>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "core/host.h"
 #include "core/pool.h"
@@ -13,6 +18,14 @@
 
 namespace rushlight {
 namespace {
+
+// A pass that this thread is running. A node's backward may start another inside it.
+struct RunningPass {
+  const BackwardJob& job;
+  RunningPass* outer;
+  std::vector<std::function<void()>> callbacks{};
+};
+constinit thread_local RunningPass* running_pass = nullptr;
 
 // Makes a gradient look like the tensor that it belongs to.
 Tensor conform(Tensor grad, const OutputInfo& info, const char* source) {
@@ -64,6 +77,28 @@ void backward_with_checks(Backward& pass) {
            origin_of(node));
     }
   }
+}
+
+// Whether this is an accumulator with hooks, or one that could free a large gradient at once.
+bool should_not_wait(Node& node) {
+  constexpr int64_t kLargeGradient = 1 << 16;
+  if (node.role != Node::Role::Accumulator) return false;
+  if (node.extras) return true;
+  if (IntList(node.outputs[0].sizes).numel() < kLargeGradient) return false;
+  auto& accumulator = static_cast<Accumulator&>(node);
+  const auto lock = accumulator.lock();
+  return accumulator.tensor != nullptr && find_state(*accumulator.tensor)->grad.defined();
+}
+
+void run_accumulator(Node& node, Tensor& grad) {
+  run_hooks(HookStage::BeforeNode, {node, {&grad, 1}});
+  if (!grad.defined()) return;
+  {
+    const profile::Scope scope([] { return "AccumulateGrad"; });
+    accumulate(static_cast<Accumulator&>(node), node.extras ? Tensor(grad) : std::move(grad));
+  }
+  run_hooks(HookStage::Accumulated, {node});
+  run_hooks(HookStage::AfterNode, {node, {&grad, 1}});
 }
 
 // Which nodes lie on a path to a target.
@@ -121,25 +156,23 @@ class Engine {
         captured_(job.capture ? job.targets.size() : 0) {}
 
   std::vector<Tensor> run() {
-    const set_grad_enabled mode(job_.create_graph);
     for (const Seed& seed : job_.seeds) {
       if (seed.edge && reach_.is_wanted(seed.edge.node.get()))
         send(seed.edge, seed.grad, "backward");
     }
     while (!waiting_.empty()) {
       poll_interrupt();
-      auto youngest = waiting_.extract(waiting_.begin());
-      visit(*youngest.mapped().node, youngest.mapped().grads);
-    }
-    // Last, so that a pass that fails part-way leaves every `grad` as it was.
-    for (auto& [accumulator, grad] : arrived_) {
-      const profile::Scope scope([] { return "AccumulateGrad"; });
-      accumulate(static_cast<Accumulator&>(*accumulator),
-                 accumulator->extras ? Tensor(grad) : std::move(grad));
-    }
-    for (auto& [accumulator, grad] : arrived_) {
-      run_hooks(HookStage::Accumulated, {*accumulator});
-      run_hooks(HookStage::AfterNode, {*accumulator, {&grad, 1}});
+      const Node& youngest = *waiting_.begin()->second.node;
+      if (!is_scheduled_ && (is_urgent_ || youngest.extras || youngest.role == Node::Role::Custom))
+        schedule_accumulators();
+      auto next = waiting_.begin();
+      if (!due_.empty() && due_.back().after > youngest.sequence) {
+        next = waiting_.find(due_.back().accumulator);
+        due_.pop_back();
+        if (next == waiting_.end()) continue;
+      }
+      auto entry = waiting_.extract(next);
+      visit(*entry.mapped().node, entry.mapped().grads);
     }
     return std::move(captured_);
   }
@@ -150,11 +183,45 @@ class Engine {
     SmallVector<Tensor, 1> grads;
   };
 
+  // An accumulator is complete once the oldest node that leads to it has run. Both are sequences.
+  struct Due {
+    uint64_t after;
+    uint64_t accumulator;
+
+    auto operator<=>(const Due&) const = default;
+  };
+
+  void schedule_accumulators() {
+    is_scheduled_ = true;
+    std::unordered_map<uint64_t, uint64_t> after;
+    std::unordered_set<Node*> seen;
+    std::vector<Node*> pending;
+    const auto meet = [&](Node* node, uint64_t sender) {
+      if (node->role == Node::Role::Accumulator) {
+        uint64_t& oldest = after.try_emplace(node->sequence, sender).first->second;
+        oldest = std::min(oldest, sender);
+      } else if (reach_.must_run(node) && seen.insert(node).second) {
+        pending.push_back(node);
+      }
+    };
+    for (const auto& [sequence, entry] : waiting_) meet(entry.node, UINT64_MAX);
+    while (!pending.empty()) {
+      const Node* node = pending.back();
+      pending.pop_back();
+      for (const Edge& edge : node->edges) {
+        if (edge) meet(edge.node.get(), node->sequence);
+      }
+    }
+    for (const auto& [accumulator, oldest] : after) due_.push_back({oldest, accumulator});
+    std::ranges::sort(due_);
+  }
+
   Tensor& total_for(const Edge& edge) {
     Waiting& entry = waiting_[edge.node->sequence];
     if (entry.node == nullptr) {
       entry.node = edge.node.get();
       entry.grads.resize(entry.node->outputs.size());
+      is_urgent_ = is_urgent_ || should_not_wait(*entry.node);
     }
     return entry.grads[edge.output];
   }
@@ -169,13 +236,13 @@ class Engine {
       for (auto [target, end] = reach_.targets_at(&node); target != end; ++target)
         captured_[target->second] = grads[job_.targets[target->second].output];
     } else if (node.role == Node::Role::Accumulator) {
-      run_hooks(HookStage::BeforeNode, {node, grads});
-      if (grads[0].defined()) arrived_.push_back({Ref<Node>::share(&node), std::move(grads[0])});
-    } else {
-      for (const Edge& retainer : node.retainers) {
-        if (grads[retainer.output].defined())
-          arrived_.push_back({retainer.node, grads[retainer.output]});
-      }
+      run_accumulator(node, grads[0]);
+    }
+    // By position, since accumulating lets other threads run, and one may add a retainer.
+    for (size_t i = 0; i < node.retainers.size(); ++i) {  // NOLINT(modernize-loop-convert)
+      const Edge retainer = node.retainers[i];
+      if (grads[retainer.output].defined())
+        accumulate(static_cast<Accumulator&>(*retainer.node), grads[retainer.output]);
     }
     if (node.role == Node::Role::Accumulator || !reach_.must_run(&node)) return;
     const profile::Scope scope([&node] { return node.name; }, node.line);
@@ -198,7 +265,7 @@ class Engine {
       detects_anomalies_ ? backward_with_checks(pass) : node.backward(pass);
     }
     if (node.extras) show_results(pass);
-    if (!job_.retain_graph) node.release_saved(line_);
+    job_.retain_graph ? node.release_recomputed() : node.release_saved(line_);
     std::ranges::fill(grads, Tensor());  // a gradient that was passed through is now exclusive
     for (size_t i = 0; i < results.size(); ++i) {
       if (!wanted[i]) continue;
@@ -241,12 +308,38 @@ class Engine {
   Reach reach_;
   std::map<uint64_t, Waiting, std::greater<>, PoolAllocator<std::pair<const uint64_t, Waiting>>>
       waiting_;
-  SmallVector<std::pair<Ref<Node>, Tensor>, 8> arrived_;
+  bool is_urgent_ = false;
+  bool is_scheduled_ = false;
+  std::vector<Due> due_;  // the soonest is last
   std::vector<Tensor> captured_;
 };
 
 }  // namespace
 
-std::vector<Tensor> run_backward(const BackwardJob& job) { return Engine(job).run(); }
+std::vector<Tensor> run_backward(const BackwardJob& job) {
+  RunningPass pass{job, running_pass};
+  struct Restore {
+    RunningPass* outer;
+    ~Restore() { running_pass = outer; }
+  } const restore{std::exchange(running_pass, &pass)};
+  const set_grad_enabled mode(job.create_graph);
+  std::vector<Tensor> captured = Engine(job).run();
+  while (!pass.callbacks.empty()) {  // one may queue more
+    for (const auto& callback : std::exchange(pass.callbacks, {})) callback();
+  }
+  return captured;
+}
+
+bool is_backward_selective() {
+  return running_pass != nullptr && !running_pass->job.targets.empty();
+}
+
+void call_after_backward(std::function<void()> callback, bool outermost) {
+  RunningPass* pass = running_pass;
+  if (pass == nullptr)
+    fail("queue_callback: Final callbacks can only be installed during backward pass");
+  while (outermost && pass->outer != nullptr) pass = pass->outer;
+  pass->callbacks.push_back(std::move(callback));
+}
 
 }  // namespace rushlight

@@ -1,6 +1,7 @@
 // Runs a graph backward.
 #pragma once
 
+#include <functional>
 #include <span>
 #include <vector>
 
@@ -25,6 +26,12 @@ struct BackwardJob {
 
 /// Returns one gradient per target, if they are captured; undefined where no path leads to it.
 std::vector<Tensor> run_backward(const BackwardJob& job);
+
+/// Whether this thread's innermost pass follows only the paths to chosen inputs.
+bool is_backward_selective();
+
+/// Calls `callback` once this thread's innermost or outermost pass has ended well.
+void call_after_backward(std::function<void()> callback, bool outermost);
 
 /// Whether the history of `outputs` leads to any leaf that is not among `leaves`.
 bool reaches_other_leaves(TensorList outputs, TensorList leaves);

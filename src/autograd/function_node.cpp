@@ -64,7 +64,18 @@ std::vector<Tensor> FunctionNode::forward(TensorList inputs) {
   check_dirty(function_->dirty_, inputs, results);
   std::vector<Tensor> recorded;
   recorded.reserve(results.size());
-  for (const Tensor& result : results) recorded.push_back(record_output(result, inputs));
+  for (const Tensor& result : results) {
+    // A new tensor that is returned twice stays one tensor, whose gradient comes to the last place.
+    const size_t first = position_in(results, result);
+    const bool is_repeat = result.defined() && first < recorded.size() &&
+                           recorded[first].is_same(result) && result.requires_grad() &&
+                           !is_among(inputs, result);
+    if (is_repeat) {
+      is_tensor_output_.push_back(true);
+      attach(result, Ref<Node>::share(this));
+    }
+    recorded.push_back(is_repeat ? result : record_output(result, inputs));
+  }
   save_all(function_->to_save_, results, recorded);
   return recorded;
 }
@@ -107,7 +118,9 @@ Tensor FunctionNode::record_output(const Tensor& result, TensorList inputs) {
 void FunctionNode::save_all(TensorList tensors, TensorList results, TensorList recorded) {
   function_->saved_count_ = tensors.size();
   for (const Tensor& tensor : tensors) {
-    const size_t number = position_in(results, tensor);
+    size_t number = position_in(results, tensor);
+    for (size_t later = number; later < results.size(); ++later)
+      number = recorded[later].is_same(tensor) ? later : number;
     if (tensor.defined() && number < results.size() && recorded[number].is_same(tensor) &&
         tensor.requires_grad()) {
       save_output(tensor, number);

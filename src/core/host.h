@@ -43,17 +43,23 @@ class HostSuspension {
   HostSuspension(const HostSuspension&) = delete;
   HostSuspension& operator=(const HostSuspension&) = delete;
   ~HostSuspension() {
-    if (token_ != nullptr) host_hooks.resume(token_);
+    if (token_ != nullptr) end();
   }
 
   void pin(const Tensor& tensor) { pinned_.push_back(tensor.impl().storage); }
-  void begin() {
-    if (host_hooks.suspend != nullptr) token_ = host_hooks.suspend();
-  }
+  void begin();
+  /// For a wait that uses no tensor's memory, and may last until another thread has run.
+  void begin_idle();
+
+  /// Waits, with the host held, until no other thread is working in a suspension.
+  static void wait_for_all();
 
  private:
+  void end();
+
   SmallVector<Ref<Storage>, 4> pinned_;
   void* token_ = nullptr;
+  bool is_working_ = false;
 };
 
 }  // namespace rushlight

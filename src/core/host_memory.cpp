@@ -1,11 +1,14 @@
 // A fresh large block costs a page fault for every page, which is several times the work of a
 // simple op. So freed blocks are kept by size class, and large ones ask for huge pages.
+//
+// The cache never lifts the program's memory above its own peak use, until it proves too small:
+// each block that is given back and then wanted again earns it that much room. So a loop is served
+// from the cache by its third pass, while a tensor that keeps growing leaves no trail of blocks.
 #include "core/host_memory.h"
 
 #include <pthread.h>
 #include <rushlight/runtime.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -13,6 +16,7 @@
 #include <mutex>
 
 #include "core/fail.h"
+#include "core/process_limits.h"
 #include "core/size_class.h"
 
 #ifdef __SANITIZE_ADDRESS__
@@ -25,7 +29,12 @@ namespace {
 constexpr int64_t kInlineBytes = 1024;
 constexpr size_t kAlignment = 64;
 constexpr size_t kHugePage = size_t{2} << 20U;
-constexpr size_t kCacheCeiling = size_t{1} << 30U;
+constexpr int64_t kCacheCeiling = int64_t{1} << 30;
+constexpr size_t kLeastRoom = size_t{2} << 20U;  // beyond the peak
+constexpr size_t kMostRoomPerPeak = 2;
+
+// What the cache may hold of a limit on the process's memory.
+size_t share_of(int64_t limit) { return std::min(kCacheCeiling, limit / 16); }
 
 // Tells AddressSanitizer how much of a block is in use, which rounding up and reuse would hide.
 void mark_used([[maybe_unused]] void* block, [[maybe_unused]] size_t used,
@@ -69,27 +78,36 @@ class Cache {
     return *cache;
   }
 
+  /// Null if the system has no room.
   void* take(SizeClass size) {
     const std::scoped_lock lock(mutex_);
-    return lists_[size.index].head != nullptr ? pop(lists_[size.index]) : nullptr;
+    List& list = lists_[size.index];
+    void* block = list.head != nullptr ? pop(list) : fresh(list, size.bytes);
+    if (block != nullptr) in_use_ += size.bytes;
+    peak_ = std::max(peak_, in_use_);
+    return block;
   }
 
   void keep(void* block, SizeClass size) {
+    const std::scoped_lock lock(mutex_);
+    in_use_ -= size.bytes;
     if (size.bytes > limit_) {
       give_back(block, size.bytes);
       return;
     }
     mark_used(block, sizeof(Link), size.bytes);
-    const std::scoped_lock lock(mutex_);
     shrink_to(limit_ - size.bytes);
     List& list = lists_[size.index];
-    list = {new (block) Link{list.head}, size.bytes, ++clock_};
+    list = {new (block) Link{list.head}, list.evictions, size.bytes, ++clock_};
     bytes_ += size.bytes;
   }
 
   void clear() {
     const std::scoped_lock lock(mutex_);
     shrink_to(0);
+    lists_ = {};
+    peak_ = in_use_;
+    earned_ = 0;
   }
 
   size_t bytes() {
@@ -103,6 +121,7 @@ class Cache {
   };
   struct List {
     Link* head = nullptr;
+    size_t evictions = 0;  // that have not yet earned room
     size_t block_bytes = 0;
     uint64_t last_used = 0;
   };
@@ -118,6 +137,20 @@ class Cache {
     return std::exchange(list.head, list.head->next);
   }
 
+  void* fresh(List& list, size_t bytes) {
+    // A program may lower this limit at any time, and beside a mapping the question is cheap.
+    if (bytes >= kHugePage) limit_ = share_of(std::min(memory_, address_space_limit()));
+    const size_t peak = std::max(peak_, in_use_ + bytes);
+    if (list.evictions > 0) {
+      --list.evictions;
+      earned_ = std::min(earned_ + bytes, kMostRoomPerPeak * peak);
+    }
+    shrink_to(std::min(limit_, peak + kLeastRoom + earned_ - (in_use_ + bytes)));
+    if (void* block = obtain(bytes)) return block;
+    shrink_to(0);
+    return obtain(bytes);
+  }
+
   // Frees from the size classes that have been idle longest.
   void shrink_to(size_t target) {
     while (bytes_ > target) {
@@ -125,16 +158,20 @@ class Cache {
         return list.head != nullptr ? list.last_used : UINT64_MAX;
       };
       List& oldest = *std::ranges::min_element(lists_, {}, age);
-      while (oldest.head != nullptr && bytes_ > target) give_back(pop(oldest), oldest.block_bytes);
+      for (; oldest.head != nullptr && bytes_ > target; ++oldest.evictions)
+        give_back(pop(oldest), oldest.block_bytes);
     }
   }
 
   std::mutex mutex_;
   std::array<List, 256> lists_;
   size_t bytes_ = 0;
+  size_t in_use_ = 0;
+  size_t peak_ = 0;
+  size_t earned_ = 0;
   uint64_t clock_ = 0;
-  size_t limit_ = std::min(
-      kCacheCeiling, static_cast<size_t>(sysconf(_SC_PHYS_PAGES) / 16 * sysconf(_SC_PAGESIZE)));
+  int64_t memory_ = usable_memory();
+  size_t limit_ = share_of(memory_);
 };
 
 void recycle(void* /*context*/, std::byte* data, int64_t nbytes) noexcept {
@@ -147,11 +184,6 @@ Ref<Storage> allocate_host(Backend& backend, int64_t nbytes) {
   if (nbytes <= kInlineBytes) return Storage::with_inline_data(backend, nbytes);
   const SizeClass size(nbytes);
   void* block = Cache::instance().take(size);
-  if (block == nullptr) block = obtain(size.bytes);
-  if (block == nullptr) {
-    Cache::instance().clear();
-    block = obtain(size.bytes);
-  }
   if (block == nullptr) {
     fail<OutOfMemoryError>("out of memory: can't allocate ", nbytes, " bytes (", nbytes >> 20,
                            " MiB) on the CPU; free other tensors, or work in smaller batches");
@@ -160,7 +192,7 @@ Ref<Storage> allocate_host(Backend& backend, int64_t nbytes) {
   try {
     return Storage::wrap(backend, static_cast<std::byte*>(block), nbytes, recycle);
   } catch (...) {
-    give_back(block, size.bytes);
+    Cache::instance().keep(block, size);
     throw;
   }
 }

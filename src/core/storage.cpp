@@ -1,7 +1,9 @@
 #include <rushlight/storage.h>
 
+#include <cstring>
 #include <new>
 
+#include "core/host.h"
 #include "core/tensors.h"
 
 namespace rushlight {
@@ -10,13 +12,10 @@ constexpr size_t kHeaderBytes = 80;
 static_assert(sizeof(Storage) <= kHeaderBytes);
 }  // namespace
 
-// NumPy arrays and running kernels may still point into memory that a storage has outgrown, so it
-// is kept. Each block is at least twice the one before, which bounds the waste.
-struct Storage::Growth {
-  std::byte* first_data;
-  int64_t first_nbytes;
-  void* first_context;
-  std::vector<Ref<Storage>> blocks{};
+struct Storage::Extras {
+  int64_t room;  // the size of the present block, which may be more than is used
+  std::vector<Ref<Storage>> blocks{};  // earlier ones, into which something may still point
+  std::shared_ptr<void> attachment{};
 };
 
 Ref<Storage> Storage::wrap(Backend& backend, std::byte* data, int64_t nbytes, Deleter deleter,
@@ -27,38 +26,62 @@ Ref<Storage> Storage::wrap(Backend& backend, std::byte* data, int64_t nbytes, De
 
 Ref<Storage> Storage::with_inline_data(Backend& backend, int64_t nbytes) {
   auto* block = static_cast<std::byte*>(allocate_small(kHeaderBytes + nbytes));
-  return Ref<Storage>::adopt(new (block)
-                                 Storage(backend, block + kHeaderBytes, nbytes, nullptr, nullptr));
+  auto* storage = new (block) Storage(backend, block + kHeaderBytes, nbytes, nullptr, nullptr);
+  storage->inline_bytes_ = static_cast<uint16_t>(nbytes);
+  return Ref<Storage>::adopt(storage);
 }
 
 Device Storage::device() const { return backend_->device(); }
 
+Storage::Extras& Storage::extras() {
+  if (extras_ == nullptr) extras_ = new Extras{nbytes_};
+  return *extras_;
+}
+
+void Storage::attach(std::shared_ptr<void> object) { extras().attachment = std::move(object); }
+void* Storage::attachment() const {
+  return extras_ != nullptr ? extras_->attachment.get() : nullptr;
+}
+
+void Storage::trade_memory(Storage& block) {
+  std::swap(extras().room, block.nbytes_);
+  // Inline data lies in the block itself.
+  if (block.deleter_ == nullptr) extras_->blocks.push_back(Ref<Storage>::share(&block));
+  std::swap(data_, block.data_);
+  std::swap(deleter_, block.deleter_);
+  std::swap(context_, block.context_);
+  std::swap(read_only_, block.read_only_);
+  std::swap(foreign_, block.foreign_);
+  std::swap(exposed_, block.exposed_);
+}
+
 void Storage::grow(int64_t nbytes) {
   if (nbytes <= nbytes_) return;
-  if (growth_ == nullptr) growth_ = new Growth{data_, nbytes_, context_};
-  std::vector<Ref<Storage>>& blocks = growth_->blocks;
-  const int64_t room = blocks.empty() ? 0 : blocks.back()->nbytes_;
-  if (nbytes > room) {
-    Ref<Storage> block = backend_->allocate(std::max(nbytes, 2 * room), uint8);
+  if (const int64_t room = extras_ != nullptr ? extras_->room : 0; nbytes > room) {
+    const Ref<Storage> block = backend_->allocate(std::max(nbytes, 2 * room), uint8);
     const int64_t kept = nbytes_;
     backend_->copy(make_tensor(block, contiguous_geometry(kept), uint8),
                    make_tensor(Ref<Storage>::share(this), contiguous_geometry(kept), uint8));
     if (block->nbytes_ < nbytes_) return;  // another thread grew it further during the copy
-    blocks.push_back(block);
-    data_ = block->data_;
-    context_ = block->context_;
+    trade_memory(*block);
+    // Running kernels may still use it. Each block is twice the one before, which bounds the waste.
+    extras_->blocks.push_back(block);
   }
   nbytes_ = std::max(nbytes_, nbytes);
 }
 
+void Storage::move_to(Ref<Storage> block) {
+  // `multiprocessing` moves storages on a thread of its own, while the program goes on.
+  HostSuspension::wait_for_all();
+  if (nbytes_ > 0) std::memcpy(block->data_, data_, nbytes_);
+  trade_memory(*block);
+  if (block->exposed_) extras_->blocks.push_back(std::move(block));
+}
+
 void Storage::destroy() noexcept {
-  if (const std::unique_ptr<Growth> growth{growth_}) {
-    data_ = growth->first_data;
-    nbytes_ = growth->first_nbytes;
-    context_ = growth->first_context;
-  }
-  if (deleter_ != nullptr) deleter_(context_, data_, nbytes_);
-  free_small(this, kHeaderBytes + (deleter_ != nullptr ? 0 : nbytes_));
+  const std::unique_ptr<Extras> extras{extras_};
+  if (deleter_ != nullptr) deleter_(context_, data_, extras ? extras->room : nbytes_);
+  free_small(this, kHeaderBytes + inline_bytes_);
 }
 
 }  // namespace rushlight

@@ -102,6 +102,14 @@ Tensor allocate(const char* op, Backend& backend, Geometry&& geometry, DType dty
   return result;
 }
 
+Tensor unexpanded(const Tensor& input) {
+  Geometry geometry = input.geometry();
+  for (size_t dim = 0; dim < geometry.sizes.size(); ++dim) {
+    if (geometry.strides[dim] == 0) geometry.sizes[dim] = std::min<int64_t>(geometry.sizes[dim], 1);
+  }
+  return alias(input, std::move(geometry));
+}
+
 Geometry geometry_like(const char* op, const Tensor& input, MemoryFormat format) {
   const Geometry& source = input.geometry();
   return {source.sizes, format == preserve_format ? preserved_strides(source)

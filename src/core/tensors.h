@@ -22,6 +22,9 @@ Tensor allocate(const char* op, Backend& backend, IntList sizes, DType dtype);
 Tensor alias(const Tensor& input, Geometry&& geometry);
 inline Tensor alias(const Tensor& input) { return alias(input, Geometry(input.geometry())); }
 
+/// An alias without the repeats that `expand` gave the tensor, from which it broadcasts back.
+Tensor unexpanded(const Tensor& input);
+
 /// The geometry of a dense copy of `input` in a memory format.
 Geometry geometry_like(const char* op, const Tensor& input, MemoryFormat format);
 /// A dense copy.
@@ -37,7 +40,8 @@ inline Tensor contiguous_as(const Tensor& input, DType dtype) {
 bool may_overlap(const Tensor& a, const Tensor& b);
 /// Whether a write to `target` would change `tensor`, or at least its version.
 inline bool is_touched_by(const Tensor& tensor, const Tensor& target) {
-  return &tensor.impl().version() == &target.impl().version() || may_overlap(tensor, target);
+  return &tensor.impl().version() == &target.impl().version() || may_overlap(tensor, target) ||
+         (tensor.untyped_storage().is_mirrored() && target.untyped_storage().is_mirrored());
 }
 /// Whether writing `target` element by element could change `input` before it is read.
 bool is_clobbered_by(const Tensor& input, const Tensor& target);

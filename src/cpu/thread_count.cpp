@@ -5,12 +5,10 @@
 #include <algorithm>
 #include <atomic>
 #include <cstdlib>
-#include <fstream>
-#include <string>
 #include <thread>
 
 #include "core/fail.h"
-#include "core/loop_plan.h"
+#include "core/process_limits.h"
 
 namespace rushlight {
 namespace {
@@ -26,24 +24,14 @@ int64_t usable_cores() {
   return std::thread::hardware_concurrency();
 }
 
-// A container's share of processor time, in cores. An unreadable or unlimited quota leaves zeros.
-int64_t cgroup_quota() {
-  int64_t quota = 0;
-  int64_t period = 0;
-  if (std::ifstream version2("/sys/fs/cgroup/cpu.max"); version2) {
-    version2 >> quota >> period;
-  } else {
-    std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_quota_us") >> quota;
-    std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_period_us") >> period;
-  }
-  return quota > 0 && period > 0 ? ceil_div(quota, period) : kMaxThreads;
-}
-
 int64_t default_count() {
-  const char* setting = std::getenv("OMP_NUM_THREADS");
-  const int64_t asked = setting != nullptr ? std::strtoll(setting, nullptr, 10) : 0;
-  return std::clamp<int64_t>(asked > 0 ? asked : std::min(usable_cores(), cgroup_quota()), 1,
-                             kMaxThreads);
+  // As in PyTorch, MKL's variable outranks OpenMP's.
+  for (const char* name : {"MKL_NUM_THREADS", "OMP_NUM_THREADS"}) {
+    const char* setting = std::getenv(name);
+    const int64_t asked = setting != nullptr ? std::strtoll(setting, nullptr, 10) : 0;
+    if (asked > 0) return std::min(asked, kMaxThreads);
+  }
+  return std::clamp<int64_t>(std::min(usable_cores(), group_limits().cores), 1, kMaxThreads);
 }
 
 }  // namespace

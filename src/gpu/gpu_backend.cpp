@@ -67,7 +67,7 @@ DeviceMemory& GpuBackend::memory() {
 void GpuBackend::synchronize() {
   Driver& device = driver();
   HostSuspension suspension;
-  suspension.begin();
+  suspension.begin_idle();
   device.synchronize();
 }
 

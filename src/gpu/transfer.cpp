@@ -12,15 +12,6 @@ bool are_twins(const Tensor& a, const Tensor& b) {
          (a.stride() == b.stride() && is_dense(a.geometry()));
 }
 
-// The tensor without the repeats that `expand` gave it, which need not cross.
-Tensor unexpanded(const Tensor& tensor) {
-  Geometry geometry = tensor.geometry();
-  for (size_t dim = 0; dim < geometry.sizes.size(); ++dim) {
-    if (geometry.strides[dim] == 0) geometry.sizes[dim] = 1;
-  }
-  return alias(tensor, std::move(geometry));
-}
-
 Tensor packed(const Tensor& tensor, DType dtype) {
   const Tensor once = unexpanded(tensor);
   return once.dtype() == dtype && is_dense(once.geometry()) ? once : duplicate(once, dtype);

@@ -26,9 +26,20 @@ struct DroppedTensor {
   SavedTensor recovered{};
 };
 
+/// How to run checkpointed code a second time.
+struct Repeat {
+  /// Repeats the ops of the first run.
+  std::function<void()> run;
+  /// If given, throws something that ends `run` quietly. It is called once all is saved again.
+  std::function<void()> stop;
+  /// Throws the host's error, for a second run that saved other tensors than the first.
+  std::function<void(const std::string& message)> refuse;
+  bool compares_shapes = true;
+};
+
 /// Until the matching `leave_checkpoint`, this thread's nodes keep none of the tensors that they
-/// save. `run_again` must repeat the ops in between.
-void enter_checkpoint(std::function<void()> run_again);
+/// save.
+void enter_checkpoint(Repeat repeat);
 void leave_checkpoint();
 
 /// The innermost run of checkpointed code on this thread, or null.

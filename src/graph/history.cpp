@@ -3,6 +3,7 @@
 #include "core/fail.h"
 #include "core/host.h"
 #include "core/tensors.h"
+#include "graph/mirror.h"
 
 namespace rushlight {
 namespace {
@@ -48,11 +49,38 @@ void refresh_view(const Tensor& view) {
   set_history(view, {std::move(node)});
 }
 
+void refresh_image(const Tensor& image) {
+  const TensorImpl& impl = image.impl();
+  if (impl.history_version == impl.version().value() || !is_tied_image(impl)) return;
+  Edge source = gradient_edge(base_of(image));
+  if (!source) return;
+  Ref<Node> node = make_conjugate_node({std::move(source)});
+  node->add_output(image);
+  set_history(image, {std::move(node)});
+}
+
 // The tensor's history, with a stale view brought up to date where that is allowed.
 Edge current_history(const Tensor& tensor) {
   const TensorImpl& impl = tensor.impl();
-  if (impl.view_origin == ViewOrigin::Ordinary && is_stale_view(impl)) refresh_view(tensor);
+  if (impl.base && impl.view_origin == ViewOrigin::Ordinary) {
+    if (is_stale_view(impl)) refresh_view(tensor);
+    if (impl.storage->is_mirrored()) refresh_image(tensor);
+  }
   return impl.autograd ? find_state(impl)->history : Edge{};
+}
+
+void record_write(const Tensor& target, Ref<Node> node) {
+  node->add_output(target);
+  const bool is_view = is_attached_view(target.impl());
+  const Tensor root = is_view ? base_of(target) : target;
+  if (is_view) {
+    node = make_copy_slices_node(gradient_edge(root), root, target, std::move(node));
+    node->add_output(root);
+  }
+  set_history(root, {std::move(node)});
+  if (is_view) refresh_view(target);
+  if (is_tied_image(root.impl()))
+    record_write(base_of(root), make_conjugate_node({Edge{}, gradient_edge(root)}));
 }
 
 void disown(const Ref<Node>& node, bool outgrown) {
@@ -108,14 +136,19 @@ Tensor make_view(const Tensor& input, Geometry&& geometry, ViewOrigin origin) {
   return view;
 }
 
-void check_not_read_only(const char* op, const Tensor& target) {
-  if (target.untyped_storage().is_read_only())
-    fail(op,
-         ": the tensor's memory is read-only, like the array that it came from; clone() it first");
+void claim_memory(const char* op, const Tensor& target) {
+  Storage& storage = target.untyped_storage();
+  if (storage.is_read_only()) [[unlikely]] {
+    if (!storage.copies_on_write())
+      fail(op, ": the tensor's memory is read-only, as it was lent so; clone() it first");
+    storage.move_to(storage.backend().allocate(storage.nbytes(), uint8));
+  }
+  if (storage.is_mirrored()) [[unlikely]]
+    claim_reflections(op, storage);
 }
 
 void check_writable(const char* op, const Tensor& target) {
-  check_not_read_only(op, target);
+  claim_memory(op, target);
   if (!target.is_contiguous() && is_expanded(target.geometry())) {
     fail(op,
          ": more than one element of the written-to tensor refers to a single memory location "
@@ -138,23 +171,20 @@ void check_recordable_write(const char* op, const Tensor& target) {
          ": cannot differentiate a write to a view of a tensor whose elements overlap; clone() "
          "that tensor first");
   }
+  if (const TensorImpl& root = view ? *impl.base : impl; is_tied_image(root)) {
+    if (root.view_origin != ViewOrigin::Ordinary) fail_view_origin(op, root.view_origin);
+    check_recordable_write(op, Tensor(root.base));
+  }
 }
 
 void finish_write(const Tensor& target, Ref<Node> node) {
   VersionCell& version = target.impl().version();
   version.bump();
   if (version.is_watched()) version.sign(current_line());
-  if (!node) return;
-  node->add_output(target);
-  if (!is_attached_view(target.impl())) {
-    set_history(target, {std::move(node)});
-    return;
-  }
-  const Tensor base = base_of(target);
-  Ref<Node> whole = make_copy_slices_node(gradient_edge(base), base, target, std::move(node));
-  whole->add_output(base);
-  set_history(base, {std::move(whole)});
-  refresh_view(target);
+  if (target.impl().separate_version) target.untyped_storage().count_side_write();
+  if (target.untyped_storage().is_mirrored()) [[unlikely]]
+    reflect_write(target);
+  if (node) record_write(target, std::move(node));
 }
 
 bool is_exclusive(const Tensor& tensor) {
@@ -165,7 +195,7 @@ bool is_exclusive(const Tensor& tensor) {
   const Storage& storage = *impl.storage;
   return unshared(impl) && (!impl.base || unshared(*impl.base)) &&
          storage.use_count() == (impl.base ? 2 : 1) && !storage.is_foreign() &&
-         storage.nbytes() == impl.numel * tensor.element_size() &&
+         !storage.is_mirrored() && storage.nbytes() == impl.numel * tensor.element_size() &&
          (impl.contiguous || is_dense(impl.geometry));
 }
 

@@ -36,8 +36,8 @@ void set_history(const Tensor& tensor, Edge history);
 Tensor make_view(const Tensor& input, Geometry&& geometry,
                  ViewOrigin origin = ViewOrigin::Ordinary);
 
-/// Throws unless the memory of `target` may be written.
-void check_not_read_only(const char* op, const Tensor& target);
+/// Throws unless the memory of `target` may be written. That may move it, so take pointers later.
+void claim_memory(const char* op, const Tensor& target);
 /// Also throws if elements of `target` share a location, which makes a write ambiguous.
 void check_writable(const char* op, const Tensor& target);
 /// Throws unless autograd can follow a recorded write to `target`.

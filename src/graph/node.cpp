@@ -129,6 +129,14 @@ void Node::release_saved(SourceLine by) {
   if (extras) extras->dropped.clear();
 }
 
+void Node::release_recomputed() {
+  for (size_t slot = 0; extras && slot < extras->dropped.size(); ++slot) {
+    if (!extras->dropped[slot]) continue;
+    extras->dropped[slot]->recovered = {};
+    saved_[slot].value = {};
+  }
+}
+
 void Node::save(const Tensor& input) {
   if (input.defined()) {
     save_copy(alias(input), gradient_edge(input));
@@ -192,7 +200,7 @@ std::unique_lock<std::mutex> Accumulator::lock() {
   std::unique_lock held(mutex_, std::try_to_lock);
   if (!held) {
     HostSuspension suspension;
-    suspension.begin();
+    suspension.begin_idle();
     held.lock();
   }
   return held;

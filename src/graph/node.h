@@ -52,6 +52,8 @@ class Node : public Pooled {
   virtual void backward(Backward& pass) = 0;
   /// Drops the saved tensors, after which a backward pass that needs them throws, and names `by`.
   virtual void release_saved(SourceLine by);
+  /// Drops those that a checkpoint has computed again, and can compute once more.
+  virtual void release_recomputed();
 
   /// Saves into the next slot; an undefined tensor just takes up the slot.
   void save(const Tensor& input);
@@ -131,6 +133,7 @@ class WrapperNode : public Node {
   WrapperNode(const char* name, Edges&& edges, Ref<Node> wrapped)
       : Node(name, std::move(edges), Role::Wrapper), inner(std::move(wrapped)) {}
   void release_saved(SourceLine by) override { inner->release_saved(by); }
+  void release_recomputed() override { inner->release_recomputed(); }
 
   const Ref<Node> inner;
 };

@@ -60,6 +60,7 @@ Managed* export_as(const Tensor& input) {
 
   auto* owner = new Export<Managed>;
   owner->storage = shared.impl().storage;
+  owner->storage->mark_exposed();
   Geometry& geometry = owner->geometry = shared.geometry();
   for (int64_t& stride : geometry.strides) stride = std::abs(stride);  // of sizes 0 and 1
   Managed& managed = owner->managed;
@@ -97,8 +98,6 @@ Tensor import_from(Managed* source, bool read_only) {
   checked_numel("from_dlpack", sizes, element_size(dtype));
   const Dims strides = given.strides != nullptr ? read(given.strides) : contiguous_strides(sizes);
   std::byte* data = static_cast<std::byte*>(given.data) + given.byte_offset;
-  if (reinterpret_cast<uintptr_t>(data) % element_size(real_dtype(dtype)) != 0)
-    fail<BufferError>("from_dlpack: the memory is not aligned for ", dtype, "; export a copy");
   const auto on_release = [source] {
     if (source->deleter != nullptr) source->deleter(source);
   };

@@ -1,21 +1,13 @@
 // A file is the header's length in 8 bytes, a JSON header, and the tensors' bytes with no gaps.
 #include <fcntl.h>
 #include <rushlight/safetensors.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <bit>
-#include <cerrno>
-#include <cstdio>
-#include <cstdlib>
 #include <cstring>
-#include <memory>
-#include <random>
-#include <system_error>
 
 #include "io/json.h"
+#include "io/replace.h"
 #include "ops/common.h"
 
 namespace rushlight::safetensors {
@@ -31,57 +23,26 @@ constexpr std::pair<std::string_view, DType> kNames[] = {
     {"U32", uint32},    {"I32", int32},   {"U64", uint64},  {"I64", int64},    {"F16", float16},
     {"BF16", bfloat16}, {"F32", float32}, {"F64", float64}, {"C64", complex64}};
 
-void check_call(bool succeeded) {
-  if (!succeeded) fail(std::generic_category().message(errno));
-}
-
 void check_header_size(int64_t size) {
   if (size > kMostHeaderBytes)
     fail("its header has ", size, " bytes, and the limit is ", kMostHeaderBytes);
 }
 
-class File {
- public:
-  File(const std::string& path, int flags)
-      : descriptor_(::open(path.c_str(), flags | O_CLOEXEC, 0666)) {
-    check_call(descriptor_ >= 0);
-  }
-  File(const File&) = delete;
-  File& operator=(const File&) = delete;
-  ~File() { ::close(descriptor_); }
-
-  [[nodiscard]] int descriptor() const { return descriptor_; }
-
-  void write(const void* data, int64_t size) const {
-    constexpr int64_t kMostAtOnce = 1 << 30;
-    for (int64_t done = 0; done < size;) {
-      const ssize_t count = ::write(descriptor_, static_cast<const char*>(data) + done,
-                                    std::min(size - done, kMostAtOnce));
-      check_call(count >= 0 || errno == EINTR);
-      done += std::max<ssize_t>(count, 0);
-    }
-  }
-
- private:
-  int descriptor_;
-};
-
+// A file's bytes. The tensors over them keep the storage, which no Python object owns.
 struct Mapping {
-  std::shared_ptr<char> bytes;
+  Ref<Storage> storage;
+  char* bytes;
   int64_t size;
 };
 
 Mapping map_file(const std::string& path) {
-  const File file(path, O_RDONLY | O_NONBLOCK);
-  struct stat status{};
-  check_call(fstat(file.descriptor(), &status) == 0);
+  const io::File file = io::File::open(path, O_RDONLY | O_NONBLOCK);
+  const struct stat status = file.status();
   if (!S_ISREG(status.st_mode)) fail("it is not a regular file");
   const int64_t size = status.st_size;
   if (size < kLengthBytes) fail("it is empty or cut short, with ", size, " bytes");
-  void* start = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE,
-                     file.descriptor(), 0);
-  check_call(start != MAP_FAILED);
-  return {{static_cast<char*>(start), [size](char* bytes) { munmap(bytes, size); }}, size};
+  const Tensor all = io::map_privately(file.descriptor(), size);
+  return {all.impl().storage, reinterpret_cast<char*>(all.data_ptr()), size};
 }
 
 struct Entry {
@@ -122,11 +83,11 @@ Entry read_entry(json::Reader& header, const std::string& name) {
 Tensor tensor_over(const Entry& entry, const Mapping& mapping, int64_t data_start) {
   const int64_t start = data_start + entry.offsets[0];
   const int64_t nbytes = entry.offsets[1] - entry.offsets[0];
-  char* data = mapping.bytes.get() + start;
+  char* data = mapping.bytes + start;
   if (entry.dtype == bool_)  // kernels count on 0 and 1; the file itself is not written
     std::replace_if(data, data + nbytes, [](char flag) { return (flag & ~1) != 0; }, 1);
   if (nbytes > 0 && start % element_size(entry.dtype) == 0)
-    return from_blob({data, entry.dtype, entry.shape, {}, [owner = mapping.bytes] {}});
+    return from_blob({data, entry.dtype, entry.shape, {}, [owner = mapping.storage] {}});
   Tensor aligned = empty(entry.shape, {entry.dtype, kCpu});
   if (nbytes > 0) std::memcpy(aligned.data_ptr(), data, nbytes);
   return aligned;
@@ -134,11 +95,11 @@ Tensor tensor_over(const Entry& entry, const Mapping& mapping, int64_t data_star
 
 Contents read(const Mapping& mapping) {
   int64_t header_size = 0;
-  std::memcpy(&header_size, mapping.bytes.get(), kLengthBytes);
+  std::memcpy(&header_size, mapping.bytes, kLengthBytes);
   if (header_size < 0 || header_size > mapping.size - kLengthBytes)
     fail("it is cut short or not a safetensors file, as its header would not fit in it");
   check_header_size(header_size);
-  json::Reader header({mapping.bytes.get() + kLengthBytes, static_cast<size_t>(header_size)});
+  json::Reader header({mapping.bytes + kLengthBytes, static_cast<size_t>(header_size)});
   Contents contents;
   std::vector<Entry> entries;
   header.object([&](const std::string& name) {
@@ -182,7 +143,7 @@ std::string describe(const Named& named, int64_t& offset) {
                R"(],"data_offsets":[)", start, ",", offset, "]}"});
 }
 
-void write(const Contents& contents, const File& file) {
+void write(const Contents& contents, const io::File& file) {
   // Wider elements go first, which aligns every tensor.
   std::vector<Named> ordered(contents.tensors.begin(), contents.tensors.end());
   std::ranges::sort(ordered, {}, [](const Named& named) {
@@ -207,24 +168,15 @@ void write(const Contents& contents, const File& file) {
   }
 }
 
-void replace(const std::string& path, const Contents& contents) {
-  const std::unique_ptr<char, void (*)(void*)> resolved(realpath(path.c_str(), nullptr), std::free);
-  const std::string target = resolved ? resolved.get() : path;
-  struct stat earlier{};
-  const bool exists = stat(target.c_str(), &earlier) == 0;
-  if (exists && !S_ISREG(earlier.st_mode)) fail("it is not a regular file");
-  check_call(!exists || access(target.c_str(), W_OK) == 0);
-  const std::string folder = target.substr(0, target.rfind('/') + 1);
-  const std::string temporary = folder + ".saving-" + std::to_string(std::random_device{}());
-  const File file(temporary, O_WRONLY | O_CREAT | O_EXCL);
+// Runs `action`, and names the file in any error.
+template <class Action>
+auto on_file(const char* verb, const std::string& path, const Action& action) {
   try {
-    if (exists) fchmod(file.descriptor(), earlier.st_mode);  // not every disk has modes
-    write(contents, file);
-    check_call(fsync(file.descriptor()) == 0);
-    check_call(std::rename(temporary.c_str(), target.c_str()) == 0);
-  } catch (...) {
-    unlink(temporary.c_str());
+    return action();
+  } catch (const OutOfMemoryError&) {
     throw;
+  } catch (const std::runtime_error& error) {
+    fail("safetensors: cannot ", verb, " '", path, "': ", error.what());
   }
 }
 
@@ -246,23 +198,12 @@ Tensor Contents::at(const std::string& name) const {
 }
 
 Contents load(const std::string& path) {
-  try {
-    return read(map_file(path));
-  } catch (const OutOfMemoryError&) {
-    throw;
-  } catch (const Error& error) {
-    fail("safetensors: cannot read '", path, "': ", error.what());
-  }
+  return on_file("read", path, [&] { return read(map_file(path)); });
 }
 
 void save(const Contents& contents, const std::string& path) {
-  try {
-    replace(path, contents);
-  } catch (const OutOfMemoryError&) {
-    throw;
-  } catch (const Error& error) {
-    fail("safetensors: cannot write '", path, "': ", error.what());
-  }
+  on_file("write", path,
+          [&] { io::replace_file(path, [&](const io::File& file) { write(contents, file); }); });
 }
 
 }  // namespace rushlight::safetensors

@@ -7,15 +7,6 @@
 namespace rushlight {
 namespace {
 
-// The index without its repeats, from which it broadcasts back.
-Tensor distinct_part(const Tensor& index) {
-  Geometry geometry = index.geometry();
-  for (size_t dim = 0; dim < geometry.sizes.size(); ++dim) {
-    if (geometry.strides[dim] == 0) geometry.sizes[dim] = 1;
-  }
-  return alias(index, std::move(geometry));
-}
-
 // The part of `tensor` that the index reaches.
 Tensor reached_part(const Tensor& tensor, const Along& along) {
   Geometry geometry{along.index.geometry().sizes, tensor.geometry().strides,
@@ -33,7 +24,7 @@ Tensor frame_of(const Tensor& tensor, const Along& along) {
 }
 
 Tensor offsets_into(const Tensor& tensor, const Along& along) {
-  const Tensor index = distinct_part(along.index);
+  const Tensor index = unexpanded(along.index);
   const int64_t size = tensor.shape()[along.dim];
   const int64_t stride = tensor.stride()[along.dim];
   if (along.bad_index == BadIndex::Impossible) return stride == 1 ? index : index * stride;
@@ -179,8 +170,8 @@ Tensor neutral_start(Reduction op, const Tensor& values) {
 Tensor take_along(const Tensor& input, const Along& along) {
   Backend& backend = backend_of(input);
   Tensor result = allocate(along.op, backend, along.index.shape(), input.dtype());
-  if (result.numel() > 0 && !backend.gather_along(result, reached_part(input, along), along.dim,
-                                                  distinct_part(along.index)))
+  if (result.numel() > 0 &&
+      !backend.gather_along(result, reached_part(input, along), along.dim, unexpanded(along.index)))
     backend.gather(result, frame_of(input, along), offsets_into(input, along));
   if (!should_record(input)) return result;
   attach(result, along_node(along, edges_of(input), [](Backward& pass, const Along& saved) {
@@ -212,7 +203,7 @@ void put_along(const Tensor& target, const Along& along, const Tensor& values,
       source, {shape.copy(), broadcast_strides(source.geometry(), shape), source.storage_offset()});
   Backend& backend = backend_of(target);
   if (spread.numel() > 0 && !backend.scatter_along(reached_part(target, places), places.dim,
-                                                   distinct_part(places.index), spread, combine))
+                                                   unexpanded(places.index), spread, combine))
     backend.scatter(frame_of(target, places), offsets_into(target, places), spread, combine);
   finish_write(target, std::move(node));
 }

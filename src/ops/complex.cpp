@@ -124,14 +124,6 @@ void register_complex(OpTable& table) {
             "A view that reads a last dimension of size 2 as complex numbers.");
   table.add("real(input)", real, kFunction, "A view of the real parts.");
   table.add("imag(input)", imag, kFunction, "A view of the imaginary parts.");
-  table.add("adjoint(input)", adjoint, kBoth, "The conjugate transpose of each matrix.");
-  // Conjugation and negation are never left pending.
-  const auto itself = [](const Tensor& input) { return input; };
-  const auto never = [](const Tensor& /*input*/) { return false; };
-  table.add("resolve_conj(input)", itself, kBoth, "The tensor itself.");
-  table.add("resolve_neg(input)", itself, kBoth, "The tensor itself.");
-  table.add("is_conj(input)", never, kBoth, "False, since conj makes a copy.");
-  table.add("is_neg(input)", never, kBoth, "False, since neg makes a copy.");
 }
 
 }  // namespace rushlight

@@ -167,7 +167,7 @@ Tensor Tensor::copy_(const Tensor& source) const {
 }
 
 Tensor Tensor::fill_(const Operand& value) const {
-  check_not_read_only("fill_", *this);
+  claim_memory("fill_", *this);
   if (!value.is_tensor()) {
     check_fits("fill_", value.scalar(), is_quantized() ? float32 : dtype());
     overwrite("fill_", "FillBackward2", *this, value.scalar());
@@ -181,7 +181,7 @@ Tensor Tensor::fill_(const Operand& value) const {
 }
 
 Tensor Tensor::zero_() const {
-  check_not_read_only("zero_", *this);
+  claim_memory("zero_", *this);
   overwrite("zero_", "ZeroBackward0", *this, Scalar(0));
   return *this;
 }

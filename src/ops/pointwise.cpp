@@ -408,7 +408,7 @@ Tensor apply(const Pointwise& op, std::initializer_list<Operand> operand_list, I
   if (model != nullptr && into.target() == nullptr) return apply_plainly(op, operands, *model);
   if (model == nullptr || !is_plain_write(op, operands, *model, into))
     return apply_to_any(op, operands, into);
-  check_not_read_only(op.name, *model);
+  claim_memory(op.name, *model);
   backend_of(*model).map(op.formula, model->dtype(), *model,
                          operands.first(scalar::info(op.formula).arity));
   finish_write(*model, {});

@@ -64,7 +64,7 @@ Tensor addbmm_(const Tensor& input, const Tensor& batch1, const Tensor& batch2, 
   if (records && input.impl().base)
     fail("addbmm_: cannot differentiate the growth of a view to the shape ", result.shape(),
          "; use addbmm");
-  check_not_read_only("addbmm_", input);
+  claim_memory("addbmm_", input);
   input.set_data(resize_(input.detach(), result.shape()).copy_(result.detach()));
   if (records) set_history(input, gradient_edge(result));
   return input;

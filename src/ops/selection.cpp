@@ -166,7 +166,7 @@ void put_selected(const Tensor& target, const Selectors& selectors, const Tensor
          " cannot be broadcast to indexing result of shape ", selection.frame().shape(),
          show_expansion(values.shape(), selection.frame().shape()));
   }
-  check_not_read_only("index_put_", target);
+  claim_memory("index_put_", target);
   Ref<Node> node;
   if (should_record(target, values)) {
     check_recordable_write("index_put_", target);

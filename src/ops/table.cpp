@@ -1,7 +1,7 @@
 #include "ops/table.h"
 
-#include "ops/checkpointing.h"
 #include "ops/common.h"
+#include "ops/conjugate_views.h"
 #include "ops/fft/register.h"
 #include "ops/incomplete_gamma.h"
 #include "ops/linalg/register.h"
@@ -63,9 +63,9 @@ void OpTable::alias(std::string_view name, std::string_view original) {
 
 void register_ops(OpTable& table) {
   register_binary(table);
-  register_checkpointing(table);
   register_comparison(table);
   register_complex(table);
+  register_conjugate_views(table);
   register_copies(table);
   register_counting(table);
   register_creation(table);

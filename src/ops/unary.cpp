@@ -191,8 +191,6 @@ void register_unary(OpTable& table) {
             kPointwise | kInPlaceFunction, doc);
   RUSHLIGHT_UNARY_OPS(RUSHLIGHT_REGISTER)
 #undef RUSHLIGHT_REGISTER
-  table.add("conj(input)", conj, kBoth,
-            "The complex conjugate: a copy of a complex tensor, and any other tensor itself.");
   table.add(
       "round(input, *, decimals)",
       [](const Tensor& input, int64_t decimals) { return round(input, decimals); },

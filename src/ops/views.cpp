@@ -77,9 +77,7 @@ Tensor view(const Tensor& input, DType dtype) {
   const int64_t from = input.element_size();
   const int64_t to = element_size(dtype);
   if (from != to) {
-    bool fits =
-        input.dim() > 0 && geometry.strides.back() == 1 &&
-        reinterpret_cast<uintptr_t>(input.data_ptr()) % element_size(real_dtype(dtype)) == 0;
+    bool fits = input.dim() > 0 && geometry.strides.back() == 1;
     const auto rescale = [&](int64_t& count) {
       fits = fits && count * from % to == 0;
       count = count * from / to;

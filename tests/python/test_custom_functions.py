@@ -121,7 +121,7 @@ def test_one_tensor_returned_twice():
     x = leaf()
     a, b = function(lambda ctx, x: (x * 1,) * 2, lambda ctx, g, h: g + 10 * h)(x)
     (a + 2 * b).sum().backward()
-    assert x.grad.tolist() == [21, 21]
+    assert a is b and x.grad.tolist() == [30, 30]
 
 
 def test_a_view_of_a_temporary_can_be_written():

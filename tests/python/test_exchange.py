@@ -50,13 +50,13 @@ def test_dlpack_keeps_memory_just_long_enough():
 
 
 @needs_versioned_dlpack
+@pytest.mark.filterwarnings("ignore:The given .* is not writable")
 def test_dlpack_of_read_only_and_flipped_memory():
-    x = torch.from_dlpack(np.frombuffer(bytes(8)))
-    assert not np.from_dlpack(x).flags.writeable
-    with pytest.raises(RuntimeError, match="read-only"):
-        x.zero_()
-    with pytest.raises(BufferError, match="read-only"):
-        to_dlpack(x)
+    source = np.frombuffer(bytes(8))
+    assert torch.from_dlpack(source).add_(1).tolist() == [1]
+    x = torch.from_dlpack(source)
+    torch.from_dlpack(to_dlpack(x)).add_(2)
+    assert (x.tolist(), source.tolist()) == ([2], [0])
     flipped = torch.from_dlpack(np.arange(3)[::-1])
     exported = np.from_dlpack(flipped)
     assert exported.tolist() == [2, 1, 0] and exported.strides == (8,)
@@ -80,7 +80,9 @@ def test_frombuffer():
     numbers = array.array("i", [1, 2, 3])
     torch.frombuffer(numbers, dtype=torch.int32, count=1, offset=4).add_(5)
     assert numbers.tolist() == [1, 7, 3]
-    for options in ({"count": 0}, {"count": 4}, {"offset": 12}, {"offset": 1, "count": 1}):
+    torch.frombuffer(numbers, dtype=torch.int32, count=1, offset=1).add_(1)
+    assert numbers.tolist() == [257, 7, 3]
+    for options in ({"count": 0}, {"count": 4}, {"offset": 12}):
         with pytest.raises(ValueError, match="frombuffer"):
             torch.frombuffer(numbers, dtype=torch.int32, **options)
     with pytest.raises(ValueError, match="multiple of 8"):

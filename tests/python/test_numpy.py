@@ -77,15 +77,31 @@ def test_a_graph_keeps_a_saved_array_alive():
     assert_equal(x.grad, [0, 1, 2])
 
 
-def test_read_only_memory_stays_read_only():
+@pytest.mark.filterwarnings("ignore:The given NumPy array is not writable")
+@pytest.mark.parametrize(
+    ("write", "expected"),
+    [
+        (lambda x: x.add_(1), [1, 1, 1]),
+        (lambda x: x[1:].exp_(), [0, 1, 1]),
+        (lambda x: x.__setitem__([0], 1), [1, 0, 0]),
+        (lambda x: torch.ones(3, dtype=x.dtype, out=x), [1, 1, 1]),
+    ],
+)
+def test_a_write_moves_a_tensor_off_a_read_only_array(write, expected):
     array = np.zeros(3)
     array.flags.writeable = False
     tensor = torch.from_numpy(array)
-    for write in (tensor.zero_, tensor[1:].exp_, lambda: tensor.__setitem__([0], 1)):
-        with pytest.raises(RuntimeError, match="read-only"):
-            write()
-    assert not tensor.numpy().flags.writeable
-    assert_equal(tensor.clone().add_(1), [1, 1, 1])
+    view = tensor[:]
+    assert tensor.data_ptr() == array.ctypes.data
+    write(tensor)
+    assert (tensor.tolist(), view.tolist(), array.tolist()) == (expected, expected, [0, 0, 0])
+
+
+def test_a_read_only_array_is_warned_of_once(python):
+    code = (
+        "import numpy, rushlight\nfor _ in 1, 2: rushlight.from_numpy(numpy.frombuffer(bytes(8)))"
+    )
+    assert python("-W", "always", "-c", code).stderr.count("is not writable") == 1
 
 
 @pytest.mark.parametrize(

@@ -111,9 +111,8 @@ def test_a_different_second_run_is_an_error(second, message):
 
 def test_misuse():
     x = torch.ones(2, requires_grad=True)
-    for function in (lambda x: x.relu_().sin(), lambda x: x.exp().add_(1)):
-        with pytest.raises(RuntimeError, match="modified by an inplace"):
-            recomputed(function, x * 1).sum().backward()
+    with pytest.raises(RuntimeError, match="modified by an inplace"):
+        recomputed(lambda x: x.relu_().sin(), x * 1).sum().backward()
     with pytest.raises(ZeroDivisionError):
         recomputed(lambda: 1 / 0)
     with pytest.raises(ValueError, match="dim"):

@@ -26,7 +26,7 @@ class _Thread(threading.local):
     def __init__(self) -> None:
         self.settings = dict.fromkeys(_RUNNING + _OTHERS, _Setting(False, _dtypes.float16))
         self.settings["cpu"] = _Setting(False, _dtypes.bfloat16)
-        self.outer: list[_Setting] = []
+        self.outer: list[tuple[_Setting, bool]] = []  # with whether casts were cached
 
 
 _thread = _Thread()
@@ -109,14 +109,21 @@ class autocast(ContextDecorator):
             warnings.warn(f"Disabling autocast, as {obstacle}", stacklevel=2)
             enabled = False
         self._enabled = bool(enabled)
+        self._cache_enabled = cache_enabled
 
     def __enter__(self) -> autocast:
-        _thread.outer.append(_setting(self.device))
+        _thread.outer.append((_setting(self.device), _C.is_autocast_cache_enabled()))
+        if self._cache_enabled is not None:
+            _C.set_autocast_cache_enabled(bool(self._cache_enabled))
         _apply(self.device, _Setting(self._enabled, self.fast_dtype))
         return self
 
     def __exit__(self, *exception: object) -> None:
-        _apply(self.device, _thread.outer.pop())
+        setting, was_caching = _thread.outer.pop()
+        _apply(self.device, setting)
+        _C.set_autocast_cache_enabled(was_caching)
+        if not _thread.outer:
+            _C.clear_autocast_cache()
 
 
 def custom_fwd(

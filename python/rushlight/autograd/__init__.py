@@ -91,7 +91,7 @@ def grad(
     is_grads_batched: bool = False,
     materialize_grads: bool = False,
 ) -> tuple[Tensor, ...]:
-    """Return the gradients of `outputs` with respect to `inputs`, leaving every `grad` alone.
+    """Return the gradients of `outputs` with respect to `inputs`, leaving leaves' `grad` alone.
 
     An input that the outputs do not depend on is an error. With `allow_unused` its gradient is
     None, and with `materialize_grads` it is zeros. With `is_grads_batched`, a pass runs for each

@@ -1,11 +1,18 @@
 """The name under which old programs know tensors."""
 
+from collections.abc import Callable
 from typing import Any
 
 from rushlight import _C
 from rushlight._tensor import Tensor
 
 __all__ = ["Variable"]
+
+
+class _Engine:
+    def queue_callback(self, callback: Callable[[], object]) -> None:
+        """From a hook: calls `callback` when the backward pass has written every gradient."""
+        _C._call_after_backward(callback)
 
 
 class _VariableMeta(type):
@@ -15,6 +22,8 @@ class _VariableMeta(type):
 
 class Variable(metaclass=_VariableMeta):
     """`Variable(x)` is a new leaf over the memory of `x`, and every tensor is an instance."""
+
+    _execution_engine = _Engine()
 
     def __new__(
         cls, data: Tensor | None = None, requires_grad: bool = False, volatile: bool = False

@@ -35,8 +35,9 @@ class Parameter(Tensor):
         return f"Parameter containing:\n{Tensor._make_subclass(Tensor, self, self.requires_grad)!r}"
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Tensor:
-        result: Tensor = Tensor._make_subclass(type(self), self.data.clone(), self.requires_grad)
-        return result
+        from rushlight import _copying
+
+        return _copying.deepcopy_parameter(self, memo)
 
 
 class _BufferMeta(type):

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import os
 import pickle
+import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from typing import IO, Any, TypeAlias
 
+from rushlight import _files
 from rushlight.serialization import _archive, _legacy, _loading, _saving
 
 __all__ = [
@@ -22,6 +24,8 @@ __all__ = [
 FileLike: TypeAlias = str | os.PathLike[str] | IO[bytes]
 
 DEFAULT_PROTOCOL = 2
+_FORBID_CODE = "TORCH_FORCE_WEIGHTS_ONLY_LOAD"
+_ALLOW_CODE = "TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD"
 
 _safe_globals: list[Any] = []
 
@@ -35,14 +39,40 @@ def save(
 ) -> None:
     """Write `obj` to a path or a binary file. Tensors that share memory will share it again.
 
-    A file at the path is replaced only once the new one is complete. The format is always the
-    zip one, whatever `_use_new_zipfile_serialization` says.
+    A file at the path is replaced only once the new one is complete. Without
+    `_use_new_zipfile_serialization`, the format is the one from before PyTorch 1.6.
     """
     if not isinstance(f, (str, os.PathLike)) and not hasattr(f, "write"):
         raise AttributeError(f"save: f must be a path or a file with `write`, not {type(f)}")
-    pickled, storages = _saving.dump(obj, pickle_module, pickle_protocol)
-    with _archive.replacing(f) if isinstance(f, (str, os.PathLike)) else nullcontext(f) as file:
-        _archive.write(file, pickled, storages)
+    is_legacy = not _use_new_zipfile_serialization
+    pickled, records = _saving.dump(obj, pickle_module, pickle_protocol, is_legacy)
+    write = _legacy.write if is_legacy else _archive.write
+    if not isinstance(f, (str, os.PathLike)):
+        write(f, pickled, records)
+    elif os.path.isdir(folder := os.path.dirname(os.path.abspath(f))):
+        _files.replace(f, lambda file: write(file, pickled, records))
+    else:
+        raise RuntimeError(f"save: Parent directory {folder} does not exist; create it first")
+
+
+def _is_set(variable: str) -> bool:
+    return os.environ.get(variable, "").lower() in ("1", "y", "yes", "true")
+
+
+def _is_trusted(weights_only: bool | None, pickle_module: Any) -> bool:
+    """Whether the file may run code. A site can forbid that, or make it the default."""
+    forbids, allows = map(_is_set, (_FORBID_CODE, _ALLOW_CODE))
+    if forbids and allows:
+        raise RuntimeError(f"load: Only one of {_FORBID_CODE} and {_ALLOW_CODE} may be set")
+    if allows and weights_only is None:
+        warnings.warn(f"load: {_ALLOW_CODE} is set, so the file may run any code", stacklevel=3)
+        return True
+    if not (forbids or (pickle_module is None if weights_only is None else weights_only)):
+        return True
+    if pickle_module not in (None, pickle):
+        cause = _FORBID_CODE if forbids else "weights_only=True"
+        raise RuntimeError(f"load: a pickle_module can run any code, which {cause} forbids")
+    return False
 
 
 def load(
@@ -60,16 +90,15 @@ def load(
     saved device names to new ones, or a function of a storage and its saved device's name.
 
     Only tensors, plain data and the classes given to `safe_globals` are rebuilt. With
-    `weights_only=False` the file can run any code, so it must come from someone you trust.
+    `weights_only=False` or a `pickle_module`, the file can run any code, so it must come from
+    someone you trust. With `mmap` and a path, the tensors' pages are read only when they are used.
     """
-    is_trusted = weights_only is not None and not weights_only
-    if pickle_module not in (None, pickle) and not is_trusted:
-        raise RuntimeError("load: a pickle_module can run any code; it needs weights_only=False")
-    allowed = None if is_trusted else _safe_globals
+    allowed = None if _is_trusted(weights_only, pickle_module) else _safe_globals
     with open(f, "rb") if isinstance(f, (str, os.PathLike)) else nullcontext(f) as file:
         start = _archive.peek(file)
         is_legacy = start.startswith(b"\x80") and _legacy.MAGIC in start[:32]
-        archive = _legacy.LegacyReader(file) if is_legacy else _archive.Reader(file)
+        maps = bool(mmap) and file is not f
+        archive = _legacy.LegacyReader(file) if is_legacy else _archive.Reader(file, maps)
         return _loading.load(archive, map_location, allowed, pickle_module, pickle_load_args)
 
 

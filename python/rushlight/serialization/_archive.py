@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-import errno
 import io
 import os
-import shutil
 import struct
 import sys
 import zipfile
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import IO
 
 from rushlight import _C, _dtypes, _types
 from rushlight._tensor import Tensor
+from rushlight.serialization._saving import Record
+from rushlight.storage import UntypedStorage
 
 _CHUNK = 1 << 20  # bytes pass through the cache, and no storage is held twice
 _ALIGNMENT = 64  # of every record's data, so that a reader can map the file
@@ -26,36 +26,7 @@ _ZIP_MAGIC = b"PK\x03\x04"
 _MOST_INFLATION = {zipfile.ZIP_STORED: 1, zipfile.ZIP_DEFLATED: 1032}
 
 
-@contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
-    """A file that takes the place of `path` if the block succeeds, and vanishes if it fails."""
-    if os.path.exists(path) and not os.path.isfile(path):  # a pipe or a device
-        with open(path, "wb") as file:
-            yield file
-        return
-    target = os.path.realpath(path)
-    folder = os.path.dirname(target)
-    if not os.path.isdir(folder):
-        raise RuntimeError(f"save: Parent directory {folder} does not exist; create it first")
-    if os.path.exists(target) and not os.access(target, os.W_OK):
-        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), os.fspath(path))
-    temporary = os.path.join(folder, f".saving-{os.urandom(8).hex()}")
-    try:
-        with open(temporary, "xb") as file:
-            with suppress(OSError):  # there may be no earlier file, or no modes on this disk
-                shutil.copymode(target, temporary)
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(temporary, target)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
-    finally:
-        with suppress(OSError):
-            os.unlink(temporary)
-
-
-class _Stream:
+class Stream:
     """Offers zipfile no `seek`, so any file will do, and offsets count from the archive's start."""
 
     def __init__(self, file: IO[bytes]) -> None:
@@ -63,6 +34,7 @@ class _Stream:
         self._position = 0
 
     def write(self, data: bytes) -> int:
+        """Writes all of the data, in as many calls as the file needs."""
         rest = data
         while (count := self._file.write(rest)) and count < len(rest):
             rest = rest[count:]
@@ -77,8 +49,12 @@ class _Stream:
             self._file.flush()
 
 
-def write(file: IO[bytes], pickled: bytes, storages: Iterable[tuple[str, Tensor]]) -> None:
-    stream = _Stream(file)
+def chunks_of(data: Tensor) -> Iterator[bytes]:
+    return (_C._to_bytes(data[at : at + _CHUNK]) for at in range(0, len(data), _CHUNK))
+
+
+def write(file: IO[bytes], pickled: bytes, records: Iterable[Record]) -> None:
+    stream = Stream(file)
 
     def add(name: str, size: int, chunks: Iterable[bytes]) -> None:
         info = zipfile.ZipInfo(f"archive/{name}")
@@ -94,9 +70,8 @@ def write(file: IO[bytes], pickled: bytes, storages: Iterable[tuple[str, Tensor]
     with zipfile.ZipFile(stream, "w") as archive:  # type: ignore[call-overload]
         add("data.pkl", len(pickled), [pickled])
         add("byteorder", len(sys.byteorder), [sys.byteorder.encode()])
-        for key, data in storages:
-            starts = range(0, len(data), _CHUNK)
-            add(f"data/{key}", len(data), (_C._to_bytes(data[at : at + _CHUNK]) for at in starts))
+        for record in records:
+            add(f"data/{record.key}", len(record.bytes), chunks_of(record.bytes))
         add("version", 2, [b"3\n"])
 
 
@@ -162,20 +137,40 @@ class Container(ABC):
         data = _C.empty(size, dtype=_dtypes.uint8, device=device)
         for at in range(0, size, _CHUNK):
             part = data[at : at + _CHUNK]
-            part.copy_(_C.frombuffer(stream.read(len(part)), dtype=_dtypes.uint8, count=len(part)))
+            part.copy_(_C._from_bytes(stream.read(len(part))).view(part.shape))
         return data
 
 
-class Reader(Container):
-    """A checkpoint in the zip format. Each record is checked against its CRC as it is read."""
+def _mapped(whole: Tensor, info: zipfile.ZipInfo) -> Tensor:
+    """A record that is not compressed, as a storage of its own."""
+    header = _C._to_bytes(whole.narrow(0, info.header_offset, _HEADER_BYTES))
+    start = info.header_offset + _HEADER_BYTES + sum(struct.unpack("<HH", header[-4:]))
+    return UntypedStorage._apart(whole.narrow(0, start, info.file_size))._values
+
+
+class _Seekable:
+    """Any file with `seek`, as zipfile wants it."""
 
     def __init__(self, file: IO[bytes]) -> None:
+        self.read, self.seek, self.tell = file.read, file.seek, file.tell
+
+    def seekable(self) -> bool:
+        return True
+
+
+class Reader(Container):
+    """A checkpoint in the zip format. Each record is checked against its CRC as it is read.
+
+    With `maps`, the storages that stay on the CPU are not read, but view the file.
+    """
+
+    def __init__(self, file: IO[bytes], maps: bool = False) -> None:
         super().__init__(file)
         origin = file.tell()
         if not (start := peek(file)).startswith(_ZIP_MAGIC):
             raise self.error(_describe_foreign(start))
         with self._explaining("it is cut short or damaged, as its index cannot be read"):
-            self._zip = zipfile.ZipFile(file)
+            self._zip = zipfile.ZipFile(_Seekable(file))  # type: ignore[call-overload]
             first = min(self._zip.infolist(), key=lambda info: info.header_offset)
         if first.header_offset != origin:
             raise self.error("it is damaged, or holds several checkpoints one after another")
@@ -183,7 +178,11 @@ class Reader(Container):
             raise self.error("it is damaged: its records are larger than the file")
         folder = first.filename.partition("/")[0] + "/"
         self._records = {info.filename.removeprefix(folder): info for info in self._zip.infolist()}
+        if not any(info.CRC for info in self._records.values()):  # they were switched off
+            for info in self._records.values():
+                del info.CRC
         self._check_kind()
+        self._mapping = _C._map_privately(file.fileno(), self._size) if maps else None
 
     def _check_kind(self) -> None:
         if "data.pkl" not in self._records:
@@ -222,6 +221,8 @@ class Reader(Container):
         if info.file_size != size:
             raise self.error(f"it is damaged: {name} has {info.file_size} bytes instead of {size}")
         with self._explaining(f"its record {name} is damaged"), self._zip.open(info) as record:
+            if self._mapping is not None and info.compress_type == zipfile.ZIP_STORED:
+                return _mapped(self._mapping, info).to(device)
             return self._read_bytes(record, size, device)
 
     def read_pickle(self) -> bytes:

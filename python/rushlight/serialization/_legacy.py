@@ -6,18 +6,66 @@ keys in the order of their data.
 
 from __future__ import annotations
 
+import io
+import pickle
 import struct
 import sys
+from collections.abc import Sequence
 from typing import IO, Any
 
-from rushlight import _types
+from rushlight import _C, _types
 from rushlight._tensor import Tensor
-from rushlight.serialization import _format, _limits
+from rushlight.serialization import _archive, _format, _limits, _loading
 from rushlight.serialization._archive import Container
+from rushlight.serialization._saving import Record
 
 MAGIC = (0x1950A86A20F9469CFC6C).to_bytes(10, "little")
 _PROTOCOL = 1001
 _LENGTH = struct.Struct("<q")
+_SYSTEM = {
+    "protocol_version": _PROTOCOL,
+    "little_endian": sys.byteorder == "little",
+    "type_sizes": {"short": 2, "int": 4, "long": 4},
+}
+_PREFACE = b"".join(
+    pickle.dumps(part, 2) for part in (int.from_bytes(MAGIC, "little"), _PROTOCOL, _SYSTEM)
+)
+
+
+def write(file: IO[bytes], pickled: bytes, records: Sequence[Record]) -> None:
+    stream = _archive.Stream(file)
+    stream.write(_PREFACE + pickled + pickle.dumps([record.key for record in records], 2))
+    for record in records:
+        stream.write(_LENGTH.pack(record.length()))
+        for chunk in _archive.chunks_of(record.bytes):
+            stream.write(chunk)
+    stream.flush()
+
+
+def _start_for(size: int, device: str) -> bytes:
+    """All but the data of a file that holds one storage of bytes. It is as long for any size."""
+    length = _LENGTH.pack(size)
+    words = [
+        pickle.BINUNICODE + len(word).to_bytes(4, "little") + word.encode()
+        for word in ("storage", "0", device)
+    ]
+    reference = b"(%bctorch\nByteStorage\n%b%b\x8a\x08%bNt" % (*words, length)
+    return _PREFACE + b"\x80\x02" + reference + b"Q." + pickle.dumps(["0"], 2) + length
+
+
+def dump_bytes(all_bytes: Tensor) -> bytes:
+    """A storage, as a plain pickle holds it."""
+    return _start_for(len(all_bytes), str(all_bytes.device)) + _C._to_bytes(all_bytes)
+
+
+_START_BYTES = len(_start_for(0, "cpu"))
+
+
+def load_storage(data: bytes) -> Any:
+    """The inverse of `dump_bytes`, and of what PyTorch does in its place."""
+    if len(data) >= _START_BYTES and data.startswith(_start_for(len(data) - _START_BYTES, "cpu")):
+        return _C._from_bytes(data, _START_BYTES).storage()
+    return _loading.load(LegacyReader(io.BytesIO(data)), None, [], None, {})
 
 
 class _Anything:

@@ -13,7 +13,7 @@ from functools import partial
 from typing import Any, ClassVar
 
 import rushlight
-from rushlight import _C, _types
+from rushlight import _C, _types, _utils
 from rushlight._tensor import Tensor
 from rushlight.serialization import _format, _limits
 from rushlight.serialization._archive import Container, LoadError
@@ -22,6 +22,8 @@ from rushlight.storage import TypedStorage, UntypedStorage
 _CPU = _types.device("cpu")
 # Where PyTorch's pickles look for its compiled functions.
 _MOVED_MODULES = {"torch._C._nn": "torch.nn.functional"}
+_RENAMED_CLASSES = {"_LinearWithBias": "NonDynamicallyQuantizableLinear"}  # until PyTorch 1.8
+_OLD_BACKEND = "torch.nn.backends.thnn._get_thnn_function_backend"  # each layer had one until 1.2
 _NAMES_OF_THE_PACKAGE = ("torch._C._VariableFunctionsClass", "torch._utils.torch")
 
 
@@ -101,6 +103,9 @@ class _Trusting:
         path = f"{module}.{name}"
         if path in _NAMES_OF_THE_PACKAGE:
             return rushlight
+        if path == _OLD_BACKEND:
+            return lambda: None
+        name = _RENAMED_CLASSES.get(name, name)
         found = _format.BY_PATH.get(path) or _find_ours(module, name, may_import=True)
         if found is None:
             raise self.archive.error(f"it needs {path}, which Rushlight does not have")
@@ -150,7 +155,7 @@ class _Restricted(_Trusting, _limits.Unpickler):
                 return known[path]
         if path == "torch.nn.parameter.Parameter":
             return rushlight.nn.Parameter
-        if module.partition(".")[0] == "torch":
+        if module.partition(".")[0] in ("torch", "rushlight"):
             found = _find_ours(module, name, may_import=False)
             if self._is_allowed(found):
                 return found
@@ -179,9 +184,9 @@ class _Restricted(_Trusting, _limits.Unpickler):
             return
         if keywords:
             raise TypeError("it passes keywords to a function that takes none")
-        if function is _format.rebuild_subclass:
+        if function is _utils._rebuild_from_type_v2:
             self._check_call(arguments[0], arguments[2])
-        elif function is not _format.rebuild_parameter_with_state:  # whose state may be a cycle
+        elif function is not _utils._rebuild_parameter_with_state:  # whose state may be a cycle
             self.unfold(arguments)
             self.spend(sum(len(x) for x in arguments if isinstance(x, (str, bytes, bytearray))))
             _format.check_arguments(function, arguments)

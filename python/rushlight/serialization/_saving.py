@@ -9,7 +9,7 @@ from collections import OrderedDict
 from types import FunctionType
 from typing import Any, NamedTuple
 
-from rushlight import _C, _copying, _dtypes, _types
+from rushlight import _C, _copying, _dtypes, _types, _utils
 from rushlight._tensor import Tensor
 from rushlight.serialization import _format
 from rushlight.storage import TypedStorage, UntypedStorage
@@ -51,26 +51,33 @@ def _torch_path(obj: Any) -> str | None:
     return ".".join(["torch", *homes[-1 if isinstance(obj, type) else 0], obj.__name__])
 
 
-class _Record(NamedTuple):
+class Record(NamedTuple):
+    """One storage in a checkpoint."""
+
     key: str
     bytes: Tensor
     dtype: _types.dtype | None  # PyTorch reads a record as one dtype only: the first
+
+    def length(self) -> int:
+        """The elements, or the bytes if there is no dtype."""
+        return len(self.bytes) // (self.dtype.itemsize if self.dtype else 1)
 
 
 class _Pickler(pickle._Pickler):
     """Python's own pickler, since the compiled one cannot write a path that it cannot import."""
 
-    def __init__(self, file: io.BytesIO, protocol: int) -> None:
+    def __init__(self, file: io.BytesIO, protocol: int, is_legacy: bool) -> None:
         super().__init__(file, protocol)
-        self.records: dict[int, _Record] = {}
+        self._is_legacy = is_legacy
+        self.records: dict[int, Record] = {}
 
     def save(self, obj: Any, save_persistent_id: bool = True) -> None:
         base: Any = super()
-        # These go as plain values, since a cautious `load` would refuse to call `str` or `dict`.
+        # It goes as a plain value, since a cautious `load` would refuse to call `str`.
         if type(obj) is TorchVersion:
             obj = str(obj)
-        elif isinstance(obj, dict) and type(obj).__module__ == "rushlight.nn.modules._registry":
-            obj = dict(obj)
+        elif type(obj) is _copying._Memory:  # from a subclass's own `__reduce_ex__`
+            obj = UntypedStorage._over(obj.bytes)
         if (path := _torch_path(obj)) is None or id(obj) in vars(self)["memo"]:
             base.save(obj, save_persistent_id)
             return
@@ -78,18 +85,28 @@ class _Pickler(pickle._Pickler):
         vars(self)["write"](pickle.GLOBAL + f"{module}\n{name}\n".encode())
         base.memoize(obj)
 
-    def _record(self, storage: UntypedStorage, dtype: _types.dtype | None) -> _Record:
+    def _record(self, storage: UntypedStorage, dtype: _types.dtype | None) -> Record:
         if dtype not in _format.STORAGE_TYPES or (dtype and len(storage) % dtype.itemsize):
             dtype = None
-        record = _Record(str(len(self.records)), storage._values, dtype)
+        record = Record(str(len(self.records)), storage._values, dtype)
         return self.records.setdefault(_C._storage_id(storage._values), record)
 
     def persistent_id(self, obj: Any) -> tuple[Any, ...] | None:
+        reference = self._reference(obj)
+        if reference is None or not self._is_legacy:
+            return reference
+        # The old format counts in each record's one dtype, and has a place for a part's bounds.
+        storage = obj.untyped()
+        record = self._record(storage, None)
+        kind = _format.STORAGE_TYPES[record.dtype or _dtypes.uint8]
+        return "storage", kind, record.key, str(obj.device), record.length(), None
+
+    def _reference(self, obj: Any) -> tuple[Any, ...] | None:
         if isinstance(obj, TypedStorage):
             record = self._record(obj.untyped(), obj.dtype)
             if record.dtype is not obj.dtype:
-                return self.persistent_id(obj.untyped())
-            count = len(record.bytes) // obj.dtype.itemsize
+                return self._reference(obj.untyped())
+            count = record.length()
             return "storage", _format.STORAGE_TYPES[obj.dtype], record.key, str(obj.device), count
         if isinstance(obj, UntypedStorage):
             return "storage", UntypedStorage, self._record(obj, None).key, str(obj.device), len(obj)
@@ -114,17 +131,19 @@ class _Pickler(pickle._Pickler):
         if parameters and isinstance(tensor, parameters.Parameter):
             data = Tensor._make_subclass(Tensor, tensor)
             if state is None:
-                return _format.rebuild_parameter, (data, tensor.requires_grad, OrderedDict())
+                return _utils._rebuild_parameter, (data, tensor.requires_grad, OrderedDict())
             arguments: Any = (data, tensor.requires_grad, OrderedDict(), state)
-            return _format.rebuild_parameter_with_state, arguments
+            return _utils._rebuild_parameter_with_state, arguments
         if type(tensor).__reduce_ex__ is not Tensor.__reduce_ex__:
             return NotImplemented
-        rebuild, arguments = (_quantized_parts if tensor.is_quantized else self._parts)(tensor)
+        rebuild, arguments = self._parts(tensor)
         if type(tensor) is Tensor and state is None:
             return rebuild, arguments
-        return _format.rebuild_subclass, (rebuild, type(tensor), arguments, state)
+        return _utils._rebuild_from_type_v2, (rebuild, type(tensor), arguments, state)
 
     def _parts(self, tensor: Tensor) -> tuple[Any, tuple[Any, ...]]:
+        if tensor.is_quantized:
+            return _utils._rebuild_qtensor, _utils.quantized_arguments(tensor)
         data = Tensor._make_subclass(Tensor, tensor)
         if any(step < 0 for step in data.stride()):
             data = data.clone(memory_format=_types.contiguous_format)
@@ -132,30 +151,12 @@ class _Pickler(pickle._Pickler):
         geometry = (data.storage_offset(), tuple(data.shape), data.stride())
         arguments: Any = (*geometry, tensor.requires_grad, OrderedDict())
         if self._record(storage, data.dtype).dtype is data.dtype:
-            return _format.rebuild_tensor_v2, (data.storage(), *arguments)
-        return _format.rebuild_tensor_v3, (storage, *arguments, data.dtype)
+            return _utils._rebuild_tensor_v2, (data.storage(), *arguments)
+        return _utils._rebuild_tensor_v3, (storage, *arguments, data.dtype)
 
 
-def _quantized_parts(tensor: Tensor) -> tuple[Any, tuple[Any, ...]]:
-    codes, scales, zero_points = _C._to_codes(tensor)
-    quantizer: tuple[Any, ...]
-    if scales.ndim:
-        quantizer = (_types.per_channel_affine, scales, zero_points, tensor.q_per_channel_axis())
-    else:
-        quantizer = (_types.per_tensor_affine, scales.item(), zero_points.item())
-    stored = codes
-    if tensor.dtype is _dtypes.quint4x2:
-        # Two codes go in a byte, and yet PyTorch may ask for a byte for each.
-        codes = codes.contiguous()
-        pairs = _C.cat([codes.flatten(), codes.new_zeros(codes.numel())]).view(codes.numel(), 2)
-        stored = pairs[:, 0] | pairs[:, 1] << 4
-    storage = TypedStorage(wrap_storage=stored.untyped_storage(), dtype=tensor.dtype)
-    geometry = (0, tuple(codes.shape), codes.stride())
-    return _format.rebuild_quantized, (storage, *geometry, quantizer, False, OrderedDict())
-
-
-def dump(obj: object, module: Any, protocol: int) -> tuple[bytes, list[tuple[str, Tensor]]]:
-    """The pickle, and the key and the bytes of each storage that it refers to."""
+def dump(obj: object, module: Any, protocol: int, is_legacy: bool) -> tuple[bytes, list[Record]]:
+    """The pickle, and each storage that it refers to."""
     if protocol == 0:
         raise ValueError("save: pickle_protocol 0 cannot refer to storages; use 2 or later")
     pickler_type: Any = _Pickler
@@ -166,6 +167,6 @@ def dump(obj: object, module: Any, protocol: int) -> tuple[bytes, list[tuple[str
             )
         pickler_type = type("Pickler", (_Pickler, module.Pickler), {})
     file = io.BytesIO()
-    pickler = pickler_type(file, protocol)
+    pickler = pickler_type(file, protocol, is_legacy)
     pickler.dump(obj)
-    return file.getvalue(), [(record.key, record.bytes) for record in pickler.records.values()]
+    return file.getvalue(), list(pickler.records.values())

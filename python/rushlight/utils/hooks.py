@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import weakref
+from collections import OrderedDict
 from collections.abc import Callable, MutableMapping
 from typing import Any
 
@@ -24,6 +25,14 @@ class RemovableHandle:
         if (hooks := self._hooks()) is not None:
             hooks.pop(self.id, None)
 
+    def __getstate__(self) -> tuple[Any, ...]:
+        """So a module's copy has a handle to its own hooks, and not to the original's."""
+        hooks = self._hooks()
+        return OrderedDict() if hooks is None else hooks, self.id
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        self._hooks, self.id = weakref.ref(state[0]), state[1]
+
     def __enter__(self) -> RemovableHandle:
         return self
 
@@ -40,3 +49,7 @@ class _GraphHandle(RemovableHandle):
 
     def remove(self) -> None:
         self._remove()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A tensor's copy has no hooks, so its handle removes nothing."""
+        return RemovableHandle, (OrderedDict(),)

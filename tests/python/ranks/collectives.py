@@ -168,9 +168,11 @@ def check_what_autograd_sees(rank, size):
 
 
 def check_read_only_memory_is_kept(rank, size):
-    x = torch.frombuffer(bytes(4), dtype=torch.float32)
-    with pytest.raises(RuntimeError, match="read-only"):
-        dist.all_reduce(x)
+    source = bytes([1])
+    with pytest.warns(UserWarning, match="not writable"):
+        x = torch.frombuffer(source, dtype=torch.uint8)
+    dist.all_reduce(x)
+    assert (x.item(), source[0]) == (size, 1)
 
 
 def check_objects(rank, size):

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 import rushlight
 from rushlight._grad_mode import no_grad
 from rushlight._tensor import Tensor
-from rushlight.nn.modules._registry import forget
 from rushlight.nn.parameter import is_lazy
 
 if TYPE_CHECKING:
@@ -47,10 +46,9 @@ class Convertible:
         with no_grad():
             for parameter in self._parameters.values():
                 if parameter is not None:
-                    for tensor in (parameter, parameter.grad):
+                    for tensor in (parameter, parameter._grad):
                         if tensor is not None and (changed := fn(tensor)) is not tensor:
                             tensor.data = changed
-        forget(self, self._buffers, self._buffers)
         for name, buffer in self._buffers.items():
             if is_lazy(buffer):
                 buffer.data = fn(buffer)

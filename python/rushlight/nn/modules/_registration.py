@@ -5,6 +5,7 @@ A hook that returns something other than None replaces the value that it is abou
 
 from __future__ import annotations
 
+import weakref
 from collections import OrderedDict
 from collections.abc import Callable
 from typing import Any
@@ -24,6 +25,26 @@ HOOK_TABLES = (
     "_load_state_dict_post_hooks",
 )
 _MEMBER_HOOKS = {kind: f"_{kind}_registration_hooks" for kind in ("parameter", "buffer", "module")}
+
+
+class _WrappedHook:
+    """A hook that runs before loading, and the module that it takes first, if it takes one."""
+
+    __module__ = "rushlight.nn.modules.module"  # the path by which checkpoints know it
+
+    def __init__(self, hook: _Hook, module: object = None) -> None:
+        self.__setstate__({"hook": hook, "module": module})
+
+    def __call__(self, *args: Any) -> Any:
+        return self.hook(*args) if self.module is None else self.hook(self.module(), *args)
+
+    def __getstate__(self) -> dict[str, Any]:
+        module = self.module and self.module()
+        return {"hook": self.hook, "with_module": module is not None, "module": module}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.hook: _Hook = state["hook"]
+        self.module = None if state.get("module") is None else weakref.ref(state["module"])
 
 
 class Hookable:
@@ -98,7 +119,13 @@ class Hookable:
 
     def register_load_state_dict_pre_hook(self, hook: _Hook) -> RemovableHandle:
         """Calls `hook` with the module and the arguments of `_load_from_state_dict`."""
-        return self._add_hook("_load_state_dict_pre_hooks", hook)
+        return self._register_load_state_dict_pre_hook(hook, with_module=True)
+
+    def _register_load_state_dict_pre_hook(
+        self, hook: _Hook, with_module: bool = False
+    ) -> RemovableHandle:
+        wrapped = _WrappedHook(hook, self if with_module else None)
+        return self._add_hook("_load_state_dict_pre_hooks", wrapped)
 
     def register_load_state_dict_post_hook(self, hook: _Hook) -> RemovableHandle:
         """Calls `hook(module, incompatible_keys)` after the module and its children are loaded."""

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections import OrderedDict
-from collections.abc import Mapping
+from collections import OrderedDict, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from typing import Any, NamedTuple
 
 from rushlight._grad_mode import no_grad
@@ -11,6 +12,7 @@ from rushlight._tensor import Tensor
 from rushlight.nn.parameter import Parameter, is_lazy
 
 EXTRA_STATE = "_extra_state"
+_COMPILED = "_orig_mod"  # the child of a module that `compile` returns
 
 
 class _IncompatibleKeys(NamedTuple):
@@ -61,15 +63,55 @@ def load_tensor(module: Stateful, name: str, key: str, value: Any, assign: bool)
     return None
 
 
+def _places(module: Stateful) -> Iterator[tuple[dict[str, Any], str]]:
+    for members in (module._parameters, module._buffers):
+        yield from ((members, name) for name, x in members.items() if x is not None)
+    for child in module._modules.values():
+        yield from () if child is None else _places(child)
+
+
+@contextmanager
+def _keeping_ties(root: Stateful) -> Iterator[None]:
+    """Names that had one tensor still do, unless they are given different memory."""
+    ties = defaultdict(list)
+    for members, name in _places(root):
+        ties[id(members[name])].append((members, name, members[name]))
+    yield
+    for places in ties.values():
+        given = [x[name] for x, name, old in places if x.get(name, old) is not old]
+        if given and len({(x.data_ptr(), x.dtype, x.shape, x.stride()) for x in given}) == 1:
+            for members, name, _ in places:
+                members[name] = given[0]
+
+
+def _renamed(entries: Mapping[str, Any], old: str, new: str) -> dict[str, Any]:
+    return {new + k[len(old) :] if k.startswith(old) else k: v for k, v in entries.items()}
+
+
+def _compiled_renaming(
+    module: Stateful, keys: Iterable[str], prefix: str
+) -> tuple[str, str] | None:
+    """How to rename keys that were saved with `compile` and are loaded without, or the reverse."""
+    inner = f"{prefix}{_COMPILED}."
+    was_compiled = any(key.startswith(inner) for key in keys)
+    if was_compiled == (_COMPILED in module._modules):
+        return None
+    return (inner, prefix) if was_compiled else (prefix, inner)
+
+
 def load(root: Stateful, state: Mapping[str, Any], strict: bool, assign: bool) -> _IncompatibleKeys:
     if not isinstance(state, Mapping):
         raise TypeError(f"Expected state_dict to be dict-like, not {type(state).__name__}")
-    metadata = getattr(state, "_metadata", None) or {}
+    metadata = {k and f"{k}.": v for k, v in (getattr(state, "_metadata", None) or {}).items()}
     keys = _IncompatibleKeys([], [])
     errors: list[str] = []
 
     def visit(module: Stateful, entries: dict[str, Any], prefix: str) -> None:
-        local = {**metadata.get(prefix[:-1], {}), "assign_to_params_buffers": assign}
+        nonlocal metadata
+        if renaming := _compiled_renaming(module, entries, prefix):
+            entries = _renamed(entries, *renaming)
+            metadata = metadata | _renamed(metadata, *renaming)
+        local = {**metadata.get(prefix, {}), "assign_to_params_buffers": assign}
         module._load_from_state_dict(entries, prefix, local, True, *keys, errors)
         for name, child in module._modules.items():
             if child is not None:
@@ -78,7 +120,8 @@ def load(root: Stateful, state: Mapping[str, Any], strict: bool, assign: bool) -
         for hook in module._load_state_dict_post_hooks.values():
             hook(module, keys)
 
-    visit(root, dict(state), "")
+    with _keeping_ties(root) if assign else nullcontext():
+        visit(root, dict(state), "")
     for kind, names in (("Unexpected", keys.unexpected_keys), ("Missing", keys.missing_keys)):
         if strict and names:
             quoted = ", ".join(f'"{name}"' for name in names)
@@ -150,7 +193,7 @@ class Stateful:
         """Loads this module's own entries. Override it to read an older layout."""
         reports = missing_keys, unexpected_keys, error_msgs
         for hook in self._load_state_dict_pre_hooks.values():
-            hook(self, state_dict, prefix, local_metadata, strict, *reports)
+            hook(state_dict, prefix, local_metadata, strict, *reports)
         names = list(own_tensors(self))
         if type(self).set_extra_state is not Stateful.set_extra_state:
             names.append(EXTRA_STATE)

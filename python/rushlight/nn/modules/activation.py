@@ -61,21 +61,10 @@ class ReLU(_Activation):
         return F.relu(input, self.inplace)
 
 
-class ReLU6(_Activation):
-    """x, kept between 0 and 6."""
-
-    def __init__(self, inplace: bool = False) -> None:
-        super().__init__()
-        self.inplace = inplace
-
-    def forward(self, input: Tensor) -> Tensor:
-        return F.relu6(input, self.inplace)
-
-
 class Hardtanh(_Activation):
     """x, kept between two bounds."""
 
-    _shown = ("min_val", "max_val")
+    _shown: tuple[str, ...] = ("min_val", "max_val")
 
     def __init__(self, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False) -> None:
         super().__init__()
@@ -85,6 +74,19 @@ class Hardtanh(_Activation):
 
     def forward(self, input: Tensor) -> Tensor:
         return F.hardtanh(input, self.min_val, self.max_val, self.inplace)
+
+
+class ReLU6(Hardtanh):
+    """x, kept between 0 and 6."""
+
+    _shown = ()
+
+    def __init__(self, inplace: bool = False) -> None:
+        super().__init__(0.0, 6.0, inplace)
+
+    def forward(self, input: Tensor) -> Tensor:
+        is_usual = self.min_val == 0 and self.max_val == 6
+        return F.relu6(input, self.inplace) if is_usual else super().forward(input)
 
 
 class LeakyReLU(_Activation):

@@ -9,7 +9,6 @@ from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, Va
 from typing import TYPE_CHECKING, Any
 
 from rushlight._tensor import Tensor
-from rushlight.nn.modules._registry import Registry
 from rushlight.nn.modules.module import Module
 from rushlight.nn.parameter import Parameter
 
@@ -37,7 +36,7 @@ class _ModuleSequence(Module):
         return list(self._modules)[_position(index, len(self))]
 
     def _renumber(self, modules: Iterable[Module]) -> None:
-        self._modules = Registry(self, {str(i): module for i, module in enumerate(modules)})
+        self._modules = {str(i): module for i, module in enumerate(modules)}
 
     def __len__(self) -> int:
         return len(self._modules)

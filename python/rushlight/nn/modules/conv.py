@@ -86,6 +86,21 @@ class _ConvNd(Module):
         if self.padding_mode not in modes:
             raise ValueError(f"padding_mode must be one of {modes}, not {self.padding_mode!r}")
 
+    @property
+    def _reversed_padding_repeated_twice(self) -> list[int]:
+        """The padding in the form that `pad` takes."""
+        if isinstance(self.padding, str):
+            spans = zip(self.dilation, self.kernel_size, strict=True)
+            totals = [step * (size - 1) if self.padding == "same" else 0 for step, size in spans]
+        else:
+            totals = [2 * width for width in self.padding]
+        return [side for total in totals[::-1] for side in (total // 2, total - total // 2)]
+
+    def __getstate__(self) -> dict[str, Any]:
+        """With the padding in the form that PyTorch expects of a layer that it loads."""
+        padding = self._reversed_padding_repeated_twice
+        return super().__getstate__() | {"_reversed_padding_repeated_twice": padding}
+
     def _weight_shape(self) -> tuple[int, ...]:
         whole, grouped = (self.out_channels, self.in_channels)[:: -1 if self.transposed else 1]
         return whole, grouped // self.groups, *self.kernel_size
@@ -132,16 +147,6 @@ class _Conv(_ConvNd):
         super().__init__(
             in_channels, out_channels, *window, False, 0, groups, bias, padding_mode, device, dtype
         )
-
-    @property
-    def _reversed_padding_repeated_twice(self) -> list[int]:
-        """The padding in the form that `pad` takes."""
-        if isinstance(self.padding, str):
-            spans = zip(self.dilation, self.kernel_size, strict=True)
-            totals = [step * (size - 1) if self.padding == "same" else 0 for step, size in spans]
-        else:
-            totals = [2 * width for width in self.padding]
-        return [side for total in totals[::-1] for side in (total // 2, total - total // 2)]
 
     def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         padding = self.padding

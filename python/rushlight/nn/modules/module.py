@@ -35,7 +35,7 @@ from rushlight.nn.modules._registration import (
 from rushlight.nn.modules._registration import (
     register_module_parameter_registration_hook as register_module_parameter_registration_hook,
 )
-from rushlight.nn.modules._registry import REGISTRIES, Registry, forget
+from rushlight.nn.modules._registration import _WrappedHook as _WrappedHook
 from rushlight.nn.modules._state import Stateful
 from rushlight.nn.modules._state import _IncompatibleKeys as _IncompatibleKeys
 from rushlight.nn.parameter import Buffer, Parameter
@@ -44,6 +44,8 @@ if TYPE_CHECKING:
     from typing_extensions import Self
 
 __all__ = ["Module"]
+
+REGISTRIES = ("_parameters", "_buffers", "_modules")
 
 
 def _join(prefix: str, name: str) -> str:
@@ -62,16 +64,16 @@ class Module(Hookable, Convertible, Stateful):
     _buffers: dict[str, Any]
     _modules: dict[str, Any]
     _non_persistent_buffers_set: set[str]
+    _forward_pre_hooks: dict[int, Any]
     call_super_init = False
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         if (args or kwargs) and not self.call_super_init:
             raise TypeError(f"{type(self).__name__}.__init__() takes no arguments")
         own = vars(self)
-        own.update(training=True, _non_persistent_buffers_set=set())
+        own.update(training=True, _non_persistent_buffers_set=set(), _is_full_backward_hook=None)
         for name in REGISTRIES:
-            forget(self, own.get(name, {}), own.get(name, ()))
-            own[name] = Registry(self, {})
+            own[name] = {}
         for name in HOOK_TABLES:
             own[name] = OrderedDict()
         if self.call_super_init:
@@ -106,16 +108,13 @@ class Module(Hookable, Convertible, Stateful):
     def compile(self, *args: Any, **kwargs: Any) -> None:
         """Changes nothing: modules always run eagerly."""
 
-    # Members. See Note [Cached members].
+    # Members. python/bindings/module_slots.cpp has a short cut for reading them.
 
     def __getattr__(self, name: str) -> Any:
         own = self.__dict__
         for kind in REGISTRIES:
             members = own.get(kind, ())
             if name in members:
-                is_mine = type(members) is Registry and members.owner() is self
-                if is_mine and type(self).__getattr__ is Module.__getattr__:
-                    own[name] = members[name]
                 return members[name]
         raise AttributeError(f"'{type(self).__name__}' object has no attribute '{name}'")
 
@@ -132,12 +131,9 @@ class Module(Hookable, Convertible, Stateful):
             self._modules[name] = global_hooks.review_member("module", self, name, value)
         elif isinstance(value, Buffer):
             self._release(name, "_buffers")
-            self.register_buffer(name, value, vars(value)["persistent"])  # type: ignore[arg-type]
+            self._assign_buffer(name, value, vars(value)["persistent"])
         elif name in own.get("_buffers", ()):
-            self.register_buffer(name, value, name not in self._non_persistent_buffers_set)
-        elif name in REGISTRIES:
-            forget(self, own.get(name, {}), own.get(name, ()))
-            own[name] = value
+            self._assign_buffer(name, value, name not in self._non_persistent_buffers_set)
         else:
             super().__setattr__(name, value)
 
@@ -152,19 +148,24 @@ class Module(Hookable, Convertible, Stateful):
         return sorted(name for name in names if not name[:1].isdigit())
 
     def __getstate__(self) -> dict[str, Any]:
-        for kind in REGISTRIES:
-            forget(self, vars(self)[kind], vars(self)[kind])
-        return dict(vars(self))
+        state = dict(vars(self))
+        # A weight that a hook computes before each call is copied without its history.
+        for hook in self._forward_pre_hooks.values():
+            if isinstance(weight := state.get(getattr(hook, "_computed_name", "")), Tensor):
+                state[hook._computed_name] = weight.detach() if weight.grad_fn else weight
+        return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        own = vars(self)
-        own.update(state)
-        for kind in REGISTRIES:
-            forget(self, own[kind], own[kind])
-            if not isinstance(own[kind], Registry):  # a shallow copy shares the original's
-                own[kind] = Registry(self, own[kind])
-        for name in HOOK_TABLES:
-            own.setdefault(name, OrderedDict())
+        from rushlight.nn.modules._older import bring_up_to_date
+
+        vars(self).update(state)
+        bring_up_to_date(self)
+
+    def _assign_buffer(self, name: str, value: Any, persistent: bool) -> None:
+        if persistent:  # an override of `register_buffer` may lack the option
+            self.register_buffer(name, value)
+        else:
+            self.register_buffer(name, value, persistent)
 
     def _release(self, name: str, keep: str = "") -> None:
         """Frees `name` for a new member. One of the kind `keep` holds its place in the order."""
@@ -195,7 +196,6 @@ class Module(Hookable, Convertible, Stateful):
             raise KeyError(f"attribute '{name}' already exists")
         if value is not None or kind != "parameter":
             value = global_hooks.review_member(kind, self, name, value)
-        forget(self, members, [name])
         members[name] = value
 
     def register_parameter(self, name: str, param: Parameter | None) -> None:
@@ -365,4 +365,4 @@ class Module(Hookable, Convertible, Stateful):
 # As they are before any program replaces them.
 _PLAIN_CALL = Module.__call__
 _PLAIN_LOOK_UP = object.__getattribute__, Module.__getattr__
-_describe_module(Module._call_impl, CALL_HOOKS)
+_describe_module(Module._call_impl, CALL_HOOKS, REGISTRIES)

@@ -41,19 +41,28 @@ class _PadNd(Module):
         return str(self.padding)
 
 
-class ZeroPad1d(_PadNd):
+class _ZeroPad(_PadNd):
+    def __init__(self, padding: Sizes) -> None:
+        super().__init__(padding)
+        self.value = 0.0
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.pad(input, self.padding, "constant", self.value)
+
+
+class ZeroPad1d(_ZeroPad):
     """Surrounds a sequence with zeros."""
 
     _rank = 1
 
 
-class ZeroPad2d(_PadNd):
+class ZeroPad2d(_ZeroPad):
     """Surrounds an image with zeros."""
 
     _rank = 2
 
 
-class ZeroPad3d(_PadNd):
+class ZeroPad3d(_ZeroPad):
     """Surrounds a volume with zeros."""
 
     _rank = 3

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from rushlight._submodules import add_submodule, adopt
 from rushlight._tensor import Tensor
 from rushlight.nn import functional as F
 from rushlight.nn.modules._layer import Layer
@@ -46,3 +47,9 @@ class ChannelShuffle(Layer):
 
     def forward(self, input: Tensor) -> Tensor:
         return F.channel_shuffle(input, self.groups)
+
+
+adopt(
+    add_submodule("rushlight.nn.modules", "channelshuffle", ChannelShuffle=ChannelShuffle).__name__,
+    ["ChannelShuffle"],
+)

@@ -132,6 +132,10 @@ class RNNBase(Module):
         weights = [self._parameters.get(name) for name in names]
         return super().__getstate__() | {"_flat_weights_names": names, "_flat_weights": weights}
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        derived = ("_flat_weights", "_flat_weight_refs")  # which would hold replaced weights
+        super().__setstate__({k: v for k, v in state.items() if k not in derived})
+
     def flatten_parameters(self) -> None:
         """Changes nothing: the weights need not be adjacent in memory."""
 

@@ -102,6 +102,12 @@ class TransformerEncoderLayer(_TransformerLayer):
 
     _attentions = ("self_attn",)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """With what PyTorch reads to choose its kernel."""
+        is_relu = self.activation is F.relu or isinstance(self.activation, ReLU)
+        is_gelu = self.activation is F.gelu or isinstance(self.activation, GELU)
+        return super().__getstate__() | {"activation_relu_or_gelu": is_relu + 2 * is_gelu}
+
     def _ff_block(self, x: Tensor) -> Any:
         return self.dropout2(self._feed_forward(x))
 
@@ -211,7 +217,7 @@ class TransformerEncoder(_Stack):
 
     def _zeroes_padding(self, src: Tensor, padding: Tensor) -> bool:
         first = self.layers[0]
-        if not getattr(self, "use_nested_tensor", False) or first.training or src.ndim != 3:
+        if not self.use_nested_tensor or first.training or src.ndim != 3:
             return False
         if rushlight.is_grad_enabled() and any(x.requires_grad for x in (src, *first.parameters())):
             return False

@@ -1,11 +1,8 @@
-"""Averages a model's gradients over the ranks, at the end of each backward pass.
-
-The engine writes every `grad` before it runs any leaf's post-accumulate hook. So the first such
-hook finds the pass complete, and averages them all.
-"""
+"""Averages a model's gradients over the ranks, at the end of each backward pass."""
 
 from __future__ import annotations
 
+import itertools
 import weakref
 import zlib
 from collections.abc import Callable
@@ -42,6 +39,17 @@ def _is_result(value: object) -> bool:
     return isinstance(value, Tensor) and value.grad_fn is not None
 
 
+_numbers = itertools.count()
+# The models that backward has reached. Every rank averages them in the order of their making.
+_written: weakref.WeakValueDictionary[int, Averager] = weakref.WeakValueDictionary()
+
+
+def _average_written() -> None:
+    for number in sorted(_written):
+        if averager := _written.pop(number, None):
+            averager._average_if_due()
+
+
 class Averager:
     def __init__(
         self, parameters: dict[str, Tensor], group: ProcessGroup, buckets: Buckets, lenient: bool
@@ -58,8 +66,9 @@ class Averager:
         self._missed: set[int] | None = None  # on any rank, by every average since the last forward
         # Backward reaches this even on a rank that used no parameter.
         self._anchor = _C.zeros(0, dtype=rushlight.float32, device="cpu", requires_grad=True)
-        self._anchor.register_post_accumulate_grad_hook(self._hook(Averager._average_if_due))
-        self._watch()  # now, so that the hooks of two models run in one order on every rank
+        self._anchor.register_post_accumulate_grad_hook(self._hook(Averager._note_written))
+        self._number = next(_numbers)
+        self._watch()
         birth = _job.collectives_begun[group._key]  # which tells two like models apart
         self._identity = zlib.crc32(repr([birth, *(p.shape for p in self._parameters)]).encode())
 
@@ -78,6 +87,7 @@ class Averager:
         return hook
 
     def before_forward(self) -> None:
+        _written.pop(self._number, None)  # by a pass that failed
         missed, self._missed = self._missed, None
         if missed and not self._is_lenient:
             names = [self._names[index] for index in sorted(missed)]
@@ -96,7 +106,7 @@ class Averager:
             parameter = self._parameters[index]
             self._handles += [
                 parameter.register_hook(self._hook(Averager._note_reached, index)),
-                parameter.register_post_accumulate_grad_hook(self._hook(Averager._average_if_due)),
+                parameter.register_post_accumulate_grad_hook(self._hook(Averager._note_written)),
             ]
 
     def after_forward(self, output: Any, step: Step) -> Any:
@@ -114,6 +124,10 @@ class Averager:
 
     def _note_reached(self, index: int) -> None:
         self._reached.add(index)
+
+    def _note_written(self) -> None:
+        _written[self._number] = self
+        _C._call_after_backward(_average_written, outermost=True)
 
     def _average_if_due(self) -> None:
         step, self._due = self._due, None

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import rushlight
 from rushlight._grad_mode import no_grad
-from rushlight._submodules import add_submodule
+from rushlight._submodules import add_submodule, adopt
 from rushlight._tensor import Tensor
 from rushlight.nn.modules.conv import _ConvTransposeNd
 from rushlight.nn.modules.module import Module
@@ -40,6 +40,10 @@ class _ComputedWeight:
 
     suffixes: tuple[str, ...]
     name: str
+
+    @property
+    def _computed_name(self) -> str:
+        return self.name
 
     def compute(self, module: Module, update: bool) -> Tensor:
         raise NotImplementedError
@@ -125,6 +129,24 @@ class SpectralNorm(_ComputedWeight):
         return weight / u.clone().dot(matrix @ v.clone())
 
 
+class SpectralNormStateDictHook:
+    """A hook of models that PyTorch saved. It says that their state has a vector `v`."""
+
+    fn: SpectralNorm
+
+    def __call__(self, module: Module, state: Any, prefix: str, metadata: dict[str, Any]) -> None:
+        metadata.setdefault("spectral_norm", {})[f"{self.fn.name}.version"] = 1
+
+
+class SpectralNormLoadStateDictPreHook:
+    """Likewise. In PyTorch it converts a state from before 1.0, which here has missing keys."""
+
+    _takes_module = False
+
+    def __call__(self, *arguments: object) -> None:
+        """Leaves the state as it is."""
+
+
 def weight_norm(module: _Module, name: str = "weight", dim: int | None = 0) -> _Module:
     """Learns a weight as lengths `name_g`, one per slice along `dim`, and directions `name_v`."""
     hook, weight = WeightNorm(name, dim), WeightNorm.weight_of(module, name).data
@@ -163,9 +185,13 @@ def remove_spectral_norm(module: _Module, name: str = "weight") -> _Module:
     return module
 
 
-for _hook, _functions in (
-    (WeightNorm, (weight_norm, remove_weight_norm)),
-    (SpectralNorm, (spectral_norm, remove_spectral_norm)),
+for _functions, _classes in (
+    ((weight_norm, remove_weight_norm), (WeightNorm,)),
+    (
+        (spectral_norm, remove_spectral_norm),
+        (SpectralNorm, SpectralNormLoadStateDictPreHook, SpectralNormStateDictHook),
+    ),
 ):
-    _members = {member.__name__: member for member in (_hook, *_functions)}
-    add_submodule("rushlight.nn.utils", _functions[0].__name__, **_members)
+    _members = {member.__name__: member for member in (*_classes, *_functions)}
+    _home = add_submodule("rushlight.nn.utils", _functions[0].__name__, **_members)
+    adopt(_home.__name__, [cls.__name__ for cls in _classes])

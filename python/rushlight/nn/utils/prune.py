@@ -50,6 +50,10 @@ class BasePruningMethod:
         """`default_mask`, with zeros where the scores `t` say to prune."""
         raise NotImplementedError(f"{type(self).__name__} must define compute_mask")
 
+    @property
+    def _computed_name(self) -> str:
+        return self._tensor_name
+
     def __call__(self, module: Module, inputs: Any) -> None:
         setattr(module, self._tensor_name, self.apply_mask(module))
 

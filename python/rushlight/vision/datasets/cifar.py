@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import os
+from operator import methodcaller
 import pickle
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from rushlight._download import replacing
+from rushlight._download import write_whole
 from rushlight.vision._pillow import pillow
 from rushlight.vision.datasets.utils import check_integrity, download_url
 from rushlight.vision.datasets.vision import PathLike, Transform, VisionDataset
@@ -97,8 +98,7 @@ class CIFAR10(VisionDataset):
         with tarfile.open(os.path.join(self.root, self.filename)) as archive:
             for member in archive:
                 if member.name in needed and (source := archive.extractfile(member)):
-                    with replacing(needed[member.name]) as file:
-                        file.write(source.read())
+                    write_whole(needed[member.name], methodcaller("write", source.read()))
 
     def __len__(self) -> int:
         return len(self.data)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import gzip
 import math
 import os
+from operator import methodcaller
 import struct
 import zlib
 from collections.abc import Sequence
@@ -12,7 +13,7 @@ from typing import Any
 
 import rushlight
 from rushlight import Tensor
-from rushlight._download import replacing
+from rushlight._download import write_whole
 from rushlight.vision._pillow import pillow
 from rushlight.vision.datasets.utils import download_url
 from rushlight.vision.datasets.vision import PathLike, Transform, VisionDataset
@@ -49,7 +50,7 @@ def _read_idx(path: str, rank: int) -> Tensor:
             f"{path} has {len(data) - start} bytes of data, which does not fit its shape"
             f" {list(shape)}; delete it and download again"
         )
-    return rushlight.frombuffer(data, dtype=rushlight.uint8)[start:].clone().view(shape)
+    return rushlight.frombuffer(bytearray(data), dtype=rushlight.uint8)[start:].view(shape)
 
 
 class MNIST(VisionDataset):
@@ -131,15 +132,15 @@ class MNIST(VisionDataset):
         for archive, md5 in self.resources:
             if self._find(name := archive.removesuffix(".gz")) is None:
                 self._fetch(archive, md5)
-                with replacing(os.path.join(self.raw_folder, name)) as file:
-                    file.write(_contents(os.path.join(self.raw_folder, archive)))
+                contents = _contents(os.path.join(self.raw_folder, archive))
+                write_whole(os.path.join(self.raw_folder, name), methodcaller("write", contents))
 
     def _fetch(self, archive: str, md5: str) -> None:
         failures = []
         for mirror in self.mirrors:
             try:
                 return download_url(mirror + archive, self.raw_folder, archive, md5)
-            except RuntimeError as error:
+            except (RuntimeError, OSError) as error:
                 failures.append(str(error))
         raise RuntimeError("\n  ".join([f"Error downloading {archive}:", *failures]))
 

@@ -15,7 +15,7 @@ _MODES = {
     3: ("RGB", "YCbCr", "HSV"),
     4: ("RGBA", "CMYK", "RGBX"),
 }
-_WIDE_GREY_MODES = {"int16": "I;16", "int32": "I", "float32": "F"}
+_WIDE_GREY_MODES = {"int16": "I;16", "uint16": "I;16", "int32": "I", "float32": "F"}
 
 
 def _is_tensor(name: str, img: object) -> bool:
@@ -50,7 +50,7 @@ def _channels_first(name: str, pic: Any) -> Tensor:
     import numpy
 
     if is_image(pic):
-        pic = numpy.array(pic, dtype="int16" if pic.mode.startswith("I;16") else None)
+        pic = numpy.array(pic, dtype="uint16" if pic.mode.startswith("I;16") else None)
     elif not isinstance(pic, numpy.ndarray):
         raise TypeError(f"{name}: pic should be PIL Image or ndarray, not {type(pic)}")
     if pic.ndim not in (2, 3):
