@@ -31,17 +31,26 @@ class _Packer(pickle.Pickler):
     def persistent_id(self, obj: Any) -> Any:
         if type(obj) is not Tensor or obj.is_quantized or vars(obj):
             return None
-        self.blocks.append(_C._to_bytes(obj))
+        # A dense tensor keeps the order of its dimensions in memory, such as `channels_last`.
+        strides = obj.stride()
+        order = sorted(range(obj.ndim), key=lambda dim: -strides[dim])
+        in_order = obj.detach().permute(order)
+        is_dense = in_order.is_contiguous()
+        self.blocks.append(_C._to_bytes(in_order if is_dense else obj))
+        geometry = tuple(obj.shape), strides if is_dense else None
         place = str(obj.device)
-        return len(self.blocks) - 1, obj.dtype, tuple(obj.shape), place, obj.requires_grad
+        return len(self.blocks) - 1, obj.dtype, geometry, place, obj.requires_grad
 
 
 class _Unpacker(pickle.Unpickler):
     blocks: list[Tensor]
 
     def persistent_load(self, reference: Any) -> Tensor:
-        index, dtype, shape, device, requires_grad = reference
-        tensor: Tensor = self.blocks[index].view(dtype).view(shape).data
+        index, dtype, (shape, strides), device, requires_grad = reference
+        flat = self.blocks[index].view(dtype)
+        tensor: Tensor = (
+            flat.view(shape) if strides is None else flat.as_strided(shape, strides)
+        ).data
         return tensor.to(device).requires_grad_(requires_grad)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from rushlight import _C
@@ -51,10 +51,14 @@ class Fetcher:
     drop_last: bool
     stream: Iterator[Any] | None = None
 
-    def start_epoch(self) -> None:
-        """Starts an iterable dataset from its beginning."""
-        if isinstance(self.dataset, IterableDataset):
-            self.stream = iter(self.dataset)
+    @property
+    def is_stream(self) -> bool:
+        """Whether the dataset is an iterable one."""
+        return isinstance(self.dataset, IterableDataset)
+
+    def started(self) -> Fetcher:
+        """A fetcher for one loop, which reads an iterable dataset from its beginning."""
+        return replace(self, stream=iter(self.dataset)) if self.is_stream else self
 
     def fetch(self, keys: Any) -> Any:
         """The batch for what the sampler gave. Raises StopIteration at the end of a stream."""

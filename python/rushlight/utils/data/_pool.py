@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import multiprocessing
 import os
 import signal
@@ -44,8 +45,10 @@ class _Pool:
         self.processes: list[Any] = []
         self.ends: list[socket.socket] = []
         self.is_closed = False
+        self.has_timeout = timeout > 0
         self._timeout = timeout
         self._waiting_since = 0.0
+        self._is_stalled = False
         self._owner = os.getpid()
 
     def start(self, context: Any, *arguments: object) -> None:
@@ -66,7 +69,8 @@ class _Pool:
                     f"DataLoader worker (pid {process.pid}) exited unexpectedly {how};"
                     " num_workers=0 may show the cause"
                 )
-        if self._timeout and time.monotonic() - self._waiting_since > self._timeout:
+        self._is_stalled = 0 < self._timeout < time.monotonic() - self._waiting_since
+        if self._is_stalled:
             raise RuntimeError(f"DataLoader timed out after {self._timeout} seconds")
 
     @contextmanager
@@ -85,9 +89,15 @@ class _Pool:
             raise
 
     def first_ready(self, workers: set[int]) -> int:
-        with self.talking_to(min(workers)):
+        """No message is begun while this waits, so after a timeout the program may wait again."""
+        self._waiting_since, self._is_stalled = time.monotonic(), False
+        try:
             while not (ready := wait([self.ends[worker] for worker in workers], POLL_SECONDS)):
                 self.check()
+        except BaseException:
+            if not self._is_stalled:
+                self.close(grace=0)
+            raise
         return next(worker for worker in workers if self.ends[worker] in ready)
 
     def close(self, grace: float = _GRACE_SECONDS) -> None:
@@ -97,7 +107,7 @@ class _Pool:
         for end in self.ends:
             with end, suppress(OSError):
                 end.shutdown(socket.SHUT_RDWR)  # unlike `close`, whoever else has inherited it
-        deadline = time.monotonic() + grace
+        deadline = time.monotonic() + (0 if self._is_stalled else grace)
         for process in self.processes:
             process.join(max(deadline - time.monotonic(), 0))
             if process.exitcode is None:
@@ -105,52 +115,78 @@ class _Pool:
                 process.join()
 
 
-class WorkerIterator:
-    """Hands requests to the workers in turn, and keeps `prefetch_factor` of them with each."""
+class Workers:
+    """A loader's workers. Persistent ones may serve several loops at once."""
 
     def __init__(self, loader: DataLoader[Any], base_seed: int) -> None:
-        self._sampler = loader._index_sampler
-        self._length: Callable[[], int] = loader._length_function()
-        self._count = loader.num_workers
-        self._prefetch = loader.prefetch_factor or 1
-        self._in_order = loader.in_order
-        self._is_persistent = loader.persistent_workers
-        self._epoch = 0
-        self._awaited: deque[int] = deque()  # the worker of each unanswered request, oldest first
-        self._pool = _Pool(loader.timeout)
-        weakref.finalize(self, self._pool.close)
+        self.count = loader.num_workers
+        self.pool = _Pool(loader.timeout)
+        self._loops: weakref.WeakValueDictionary[int, WorkerIterator]
+        self._loops = weakref.WeakValueDictionary()
+        self._numbers = itertools.count()
+        # For each worker, the loops whose requests it has yet to answer, oldest first.
+        self._askers: list[deque[int]] = [deque() for _ in range(self.count)]
+        weakref.finalize(self, self.pool.close)
         context = loader.multiprocessing_context or multiprocessing
         fetcher = loader._fetcher()
-        for worker in range(self._count):
-            self._pool.start(
-                context, fetcher, worker, self._count, base_seed, loader.worker_init_fn
-            )
+        for worker in range(self.count):
+            self.pool.start(context, fetcher, worker, self.count, base_seed, loader.worker_init_fn)
 
     @property
     def is_closed(self) -> bool:
-        return self._pool.is_closed
+        return self.pool.is_closed
 
-    def start_epoch(self) -> None:
-        while self._awaited:
-            self._receive(self._awaited.popleft())
-        self._epoch += 1
-        self._keys = iter(self._sampler)
-        for turn in range(self._prefetch * self._count):
-            self._request(turn % self._count)
+    def start_loop(self, loader: DataLoader[Any]) -> WorkerIterator:
+        number = next(self._numbers)
+        loop = self._loops[number] = WorkerIterator(loader, self, number)
+        for turn in range((loader.prefetch_factor or 1) * self.count):
+            loop.request(turn % self.count)
+        return loop
 
-    def _request(self, worker: int) -> None:
+    def send(self, worker: int, loop: int, keys: Any) -> None:
+        packed = pack((loop, list(self._loops), keys))
+        with self.pool.talking_to(worker) as channel:
+            channel.send(packed)
+            self._askers[worker].append(loop)
+
+    def deliver_one(self, workers: set[int]) -> None:
+        """Takes the first reply from any of these workers to the loop that asked for it."""
+        # Without a timeout, reading can do the waiting.
+        waits = len(workers) > 1 or self.pool.has_timeout
+        worker = self.pool.first_ready(workers) if waits else min(workers)
+        with self.pool.talking_to(worker) as channel:
+            unpack = channel.receive()
+            if (loop := self._loops.get(self._askers[worker].popleft())) is not None:
+                loop.replies[worker].append(unpack)
+
+
+class WorkerIterator:
+    """Hands requests to the workers in turn, and keeps `prefetch_factor` of them with each."""
+
+    def __init__(self, loader: DataLoader[Any], workers: Workers, number: int) -> None:
+        self.replies: list[deque[Callable[[], Any]]] = [deque() for _ in range(workers.count)]
+        self._workers, self._number = workers, number
+        self._keys = iter(loader._index_sampler)
+        self._length: Callable[[], int] = loader._length_function()
+        self._in_order = loader.in_order
+        self._is_persistent = loader.persistent_workers
+        self._awaited: deque[int] = deque()  # the worker of each unanswered request, oldest first
+
+    def request(self, worker: int) -> None:
         try:
             keys = next(self._keys)
         except StopIteration:
             return
-        packed = pack((self._epoch, keys))
-        with self._pool.talking_to(worker) as channel:
-            channel.send(packed)
-            self._awaited.append(worker)
+        self._workers.send(worker, self._number, keys)
+        self._awaited.append(worker)
 
-    def _receive(self, worker: int) -> Callable[[], Any]:
-        with self._pool.talking_to(worker) as channel:
-            return channel.receive()
+    def _next_answered(self) -> int:
+        candidates = {self._awaited[0]} if self._in_order else set(self._awaited)
+        while not (answered := [worker for worker in candidates if self.replies[worker]]):
+            if self._workers.is_closed:
+                raise RuntimeError("DataLoader: the workers have been stopped; start a new loop")
+            self._workers.deliver_one(candidates)
+        return answered[0]
 
     def __iter__(self) -> WorkerIterator:
         return self
@@ -160,19 +196,15 @@ class WorkerIterator:
 
     def __next__(self) -> Any:
         while self._awaited:
-            if self.is_closed:
-                raise RuntimeError("DataLoader: the workers have been stopped; start a new loop")
-            awaited = self._awaited
-            worker = awaited[0] if self._in_order else self._pool.first_ready(set(awaited))
-            unpack = self._receive(worker)
-            awaited.remove(worker)
-            reply, content = unpack()
+            worker = self._next_answered()
+            self._awaited.remove(worker)
+            reply, content = self.replies[worker].popleft()()
             if reply is Reply.END:
                 continue
-            self._request(worker)
+            self.request(worker)
             if reply is Reply.FAILURE:
                 raise _rebuild_error(*content)
             return content
         if not self._is_persistent:
-            self._pool.close()
+            self._workers.pool.close()
         raise StopIteration

@@ -103,15 +103,15 @@ def serve(
     except Exception as error:
         failed_start = _failure(error, worker_id)
 
-    current_epoch = None
+    fetchers: dict[int, _fetching.Fetcher] = {}  # one for each loop that is going on
     while (request := mailbox.requests.get()) and mailbox.is_open:
         try:
-            epoch, keys = request()
-            if epoch != current_epoch and not failed_start:
-                fetcher.start_epoch()
-                current_epoch = epoch
-            reply = failed_start or pack((Reply.BATCH, fetcher.fetch(keys)))
+            loop, open_loops, keys = request()
+            fetchers = {number: x for number, x in fetchers.items() if number in open_loops}
+            if loop not in fetchers and not failed_start:
+                fetchers[loop] = fetcher.started()
+            reply = failed_start or pack((Reply.BATCH, fetchers[loop].fetch(keys)))
         except Exception as error:
-            has_ended = isinstance(error, StopIteration) and fetcher.stream is not None
+            has_ended = isinstance(error, StopIteration) and fetcher.is_stream
             reply = pack((Reply.END, None)) if has_ended else _failure(error, worker_id)
         mailbox.replies.put(reply)

@@ -21,7 +21,7 @@ from rushlight.utils.data.sampler import (
 )
 
 if TYPE_CHECKING:
-    from rushlight.utils.data._pool import WorkerIterator
+    from rushlight.utils.data._pool import Workers
 
 __all__ = ["DataLoader", "default_collate", "default_convert", "get_worker_info"]
 
@@ -141,7 +141,7 @@ class DataLoader(Generic[_Sample]):
         self.persistent_workers = persistent_workers
         self.pin_memory_device = pin_memory_device
         self.in_order = in_order
-        self._iterator: WorkerIterator | None = None
+        self._iterator: Workers | None = None
         self._is_built = True
 
     def __setattr__(self, name: str, value: object) -> None:
@@ -166,27 +166,25 @@ class DataLoader(Generic[_Sample]):
         return self._length_function()()
 
     def __iter__(self) -> Iterator[Any]:
-        iterator = self._iterator
-        if iterator is None or iterator.is_closed:
+        workers = self._iterator
+        if workers is None or workers.is_closed:
             # The stream matches PyTorch's if the workers' seed is drawn here, even without workers.
             keys = iter(self._index_sampler)
             base_seed = _draw_seed(self.generator)
             if self.num_workers == 0:
                 return _LocalIterator(self, keys)
-            from rushlight.utils.data._pool import WorkerIterator
+            from rushlight.utils.data._pool import Workers
 
-            iterator = WorkerIterator(self, base_seed)
-            self._iterator = iterator if self.persistent_workers else None
-        iterator.start_epoch()
-        return iterator
+            workers = Workers(self, base_seed)
+            self._iterator = workers if self.persistent_workers else None
+        return workers.start_loop(self)
 
 
 class _LocalIterator:
     def __init__(self, loader: DataLoader[Any], keys: Iterator[Any]) -> None:
         self._length = loader._length_function()
         self._keys = keys
-        self._fetcher = loader._fetcher()
-        self._fetcher.start_epoch()
+        self._fetcher = loader._fetcher().started()
 
     def __iter__(self) -> _LocalIterator:
         return self
