@@ -93,12 +93,15 @@ def adopt() -> None:
         return
     _place = found
     values = found.rank, found.size, found.local_rank, found.local_size
-    os.environ.update(zip(_TORCHRUN_NAMES, map(str, values), strict=True))
+    for name, value in zip(_TORCHRUN_NAMES, values, strict=True):
+        os.environ.setdefault(name, str(value))
     os.environ[_OWNER] = pid
     os.environ.setdefault("MASTER_PORT", "29500")
     if found.local_size == found.size:  # otherwise only MPI can tell
         os.environ.setdefault("MASTER_ADDR", "127.0.0.1")
-    if found.local_size > 1 and not os.environ.get("OMP_NUM_THREADS"):
+    if found.local_size > 1 and not any(
+        map(os.environ.get, ("OMP_NUM_THREADS", "MKL_NUM_THREADS"))
+    ):
         _C.set_num_threads(_share_of_cores(found.local_size))
         os.environ["OMP_NUM_THREADS"] = str(_C.get_num_threads())  # for NumPy, and for children
     for stream in (sys.stdout, sys.stderr):

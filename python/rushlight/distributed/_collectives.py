@@ -12,6 +12,7 @@ from rushlight import _C
 from rushlight._dtypes import int64
 from rushlight._tensor import Tensor
 from rushlight.distributed import _transfers
+from rushlight.distributed import _job
 from rushlight.distributed._group import ProcessGroup
 from rushlight.distributed._reductions import ReduceOp, Reduction, ScaledSum
 from rushlight.distributed._transfers import (
@@ -30,10 +31,10 @@ Op = ReduceOp | ScaledSum
 
 
 def _ended(work: Work, async_op: bool) -> Work | None:
-    if async_op:
-        return work
+    if async_op and _job.allows_threads():
+        return work.in_background()
     work.wait()
-    return None
+    return work if async_op else None
 
 
 def _check_dtypes(name: str, first: Tensor, *others: Tensor) -> None:

@@ -80,6 +80,20 @@ def join(seconds: float | None = None) -> None:
     atexit.register(_leave)
 
 
+def allows_threads() -> bool:
+    """Whether threads may take turns to call MPI. A program's own MPI.Init may forbid it."""
+    return control is None or bool(MPI.Query_thread() >= MPI.THREAD_SERIALIZED)
+
+
+def check_thread(name: str, in_background: bool) -> None:
+    if not allows_threads() and (in_background or not MPI.Is_thread_main()):
+        what = "an operation that goes on in the background" if in_background else "this thread"
+        raise DistBackendError(
+            f"{name}: {what} needs MPI_THREAD_SERIALIZED, which MPI has not granted. Start MPI with"
+            " MPI.Init_thread(), or use a build of it that supports threads"
+        )
+
+
 def is_running() -> bool:
     return control is not None and _ranks.place() is not None and not MPI.Is_finalized()
 

@@ -115,7 +115,9 @@ def isend(
     """Begin a `send`."""
     if not (found := group_for("isend", group)):
         return None
-    return start_send("isend", found, tensor, member("isend", found, dst, group_dst), tag)
+    _job.check_thread("isend", in_background=True)
+    peer = member("isend", found, dst, group_dst)
+    return start_send("isend", found, tensor, peer, tag).in_background()
 
 
 def irecv(
@@ -128,7 +130,9 @@ def irecv(
     """Begin a `recv`."""
     if not (found := group_for("irecv", group)):
         return None
-    return start_receive("irecv", found, tensor, source_in("irecv", found, src, group_src), tag)
+    _job.check_thread("irecv", in_background=True)
+    peer = source_in("irecv", found, src, group_src)
+    return start_receive("irecv", found, tensor, peer, tag).in_background()
 
 
 def send(

@@ -40,7 +40,7 @@ def blank(like: Tensor, count: int | None = None) -> Tensor:
 def writable(tensor: Tensor) -> Tensor:
     """Like `flattened`, for MPI to write to. `write_back` must follow."""
     flat = flattened(tensor)
-    flat[:0].zero_()  # raises if the memory is read-only
+    flat[:0].zero_()  # which copies memory that is read-only
     return flat
 
 

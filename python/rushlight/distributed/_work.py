@@ -3,12 +3,14 @@
 Note [Steps]
 An operation is a generator, which starts some MPI requests and yields them in a `Wait`. Whenever
 this rank waits for one operation, it advances them all. Nothing blocks inside MPI, so a wait can
-time out, be interrupted, or notice that a rank has exited.
+time out, be interrupted, or notice that a rank has exited. While an operation is left to go on in
+the background, a thread advances it, since its peers may be waiting.
 """
 
 from __future__ import annotations
 
 import os
+import threading
 import time
 from collections.abc import Callable, Generator, Sequence
 from datetime import timedelta
@@ -90,9 +92,19 @@ class Work:
         self._is_done = self._is_abandoned = False
         self._value: Any = None
         self._error: Exception | None = None
+        _job.check_thread(name, in_background=False)
         with _job.lock:
             _pending.append(self)
             _advance_all()
+
+    def in_background(self) -> Work:
+        """Keeps the operation moving until it ends, whatever the caller does next."""
+        global _helper
+        with _job.lock:
+            if not self._is_done and _helper is None:
+                _helper = threading.Thread(target=_help, name="rushlight-mpi", daemon=True)
+                _helper.start()
+        return self
 
     def _finish(self, error: Exception | None = None) -> None:
         self._is_done, self._error, self._after = True, error, None
@@ -183,6 +195,18 @@ class Work:
 
 _pending: list[Work] = []
 _abandoned: list[Work] = []  # MPI may yet touch their memory
+_helper: threading.Thread | None = None
+
+
+def _help() -> None:
+    global _helper
+    while True:
+        time.sleep(_NAP_SECONDS)
+        with _job.lock:
+            _advance_all()
+            if not _pending:
+                _helper = None
+                return
 
 
 def is_quiet() -> bool:
