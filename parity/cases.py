@@ -12,7 +12,7 @@ import sys
 import tempfile
 import traceback
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -218,7 +218,48 @@ class Runner:
             "; ".join(self.layout(case, storages, output) for output in flatten(result)),
         )
         yield "inputs after the call", [self.read(storage) for storage in storages[int(inplace) :]]
+        yield "under autocast", self.under_autocast(case, name)
+        yield "into a strided out=", self.into_strided_out(case, name, result)
         yield from self.differentiate(case, name)
+
+    def under_autocast(self, case: Case, name: str) -> tuple[str | None, ...] | None:
+        """The results' dtypes with none, the first and all of the float32 inputs as bfloat16."""
+        if self.device != "cpu" or not case.label.partition("#")[0].endswith("float32 "):
+            return None
+        seen: list[str | None] = []
+        for lowered in (0, 1, len(case.storages)):
+            storages = [
+                x._replace(dtype="bfloat16") if x.dtype == "float32" and i < lowered else x
+                for i, x in enumerate(case.storages)
+            ]
+            _, args, kwargs = self.build(replace(case, storages=storages))
+            try:
+                with self.lib.autocast("cpu"):
+                    result = flatten(self.call(name, args, kwargs))
+                seen.append(" ".join(dtype_name(x) for x in result if hasattr(x, "dtype")))
+            except (RuntimeError, TypeError, ValueError):
+                seen.append(None)
+        return tuple(seen)
+
+    def into_strided_out(self, case: Case, name: str, result: Any) -> str | None:
+        """Whether the call fills views that have gaps with its result, and leaves the gaps."""
+        results = flatten(result)
+        if name.startswith("Tensor.") or is_inplace(name) or not results:
+            return None
+        if not all(isinstance(x, self.lib.Tensor) for x in results):
+            return None
+        rooms = [x.new_ones((*x.shape, 2)) for x in results]
+        views = tuple(room[..., 0] for room in rooms)
+        _, args, kwargs = self.build(case)
+        try:
+            self.call(name, args, {**kwargs, "out": views if len(views) > 1 else views[0]})
+        except (RuntimeError, TypeError, ValueError, IndexError):
+            return None
+        if not all((room[..., 1] == 1).all() for room in rooms):
+            return "writes outside the view"
+        pairs = zip(rooms, results, strict=True)
+        same = all(self.read(room[..., 0]) == self.read(x) for room, x in pairs)
+        return "fills the view" if same else "gives other values"
 
     def differentiate(self, case: Case, name: str) -> Iterator[tuple[str, Any]]:
         def cotangents(tensors: list[Any], shift: int) -> list[Any]:

@@ -161,11 +161,11 @@ def record_sample(info: Any, case: Case, sample: Any, names: list[str]) -> None:
     result = (info.op or info.inplace_variant)(sample.input, *sample.args, **sample.kwargs)
     structure, values = TORCH.describe(result), TORCH.values(case, result)
     depth = (
-        4
+        6
         if not (case.cotangent and gradient_is_unique(case))
-        else 7
+        else 9
         if info.supports_gradgrad
-        else 6
+        else 8
     )
     for name in names:
         if (name.startswith("Tensor.") or is_inplace(name)) and not isinstance(

@@ -19,11 +19,11 @@ std::optional<DType>& lower_dtype(Device device) {
 // The lists follow PyTorch's, and add the ops that it composes from those in them.
 constexpr std::string_view kLower =
     "addbmm addmm baddbmm bmm chain_matmul conv1d conv2d conv3d conv_transpose1d conv_transpose2d "
-    "conv_transpose3d convolution einsum linalg_matmul linalg_multi_dot linalg_vecdot linear lstm "
+    "conv_transpose3d convolution linalg_matmul linalg_multi_dot linalg_vecdot linear lstm "
     "matmul mm prelu scaled_dot_product_attention";
 constexpr std::string_view kLowerOnCpu = "rnn_relu rnn_relu_cell rnn_tanh rnn_tanh_cell tensordot";
 constexpr std::string_view kLowerOnGpu =
-    "addmv addr gru gru_cell lstm_cell mv rnn_relu rnn_relu_cell rnn_tanh rnn_tanh_cell";
+    "addmv addr einsum gru gru_cell lstm_cell mv rnn_relu rnn_relu_cell rnn_tanh rnn_tanh_cell";
 // Under PyTorch these run a part in each precision, and the state keeps the wider one.
 constexpr std::string_view kWidestOnCpu = "gru gru_cell index_copy lstm_cell";
 constexpr std::string_view kWidestOnGpu =
@@ -85,14 +85,17 @@ bool AutocastRule::is_on() {
 }
 
 Autocast::Autocast(AutocastRule rule, const OpEntry& entry, Frame& frame) : rule_(rule) {
+  // On the CPU, einsum lowers only the operands of its matrix products, and does so itself.
+  if (entry.name == "_einsum" && !frame.args[1].tensors.empty() && frame.args[1].tensors[0].is_cpu()) {
+    frame.args[2].given = lower_dtype(kCpu).has_value();
+    frame.args[2].integer = static_cast<int64_t>(lower_dtype(kCpu).value_or(float32));
+    return;
+  }
   for (size_t i = 0; i < entry.types.size(); ++i) {
     const Arg& arg = frame.args[i];
     const ArgKind kind = entry.types[i].kind;
     if (!arg.given) continue;
     if (kind == ArgKind::DType) return;  // the caller has chosen
-    // With one operand, einsum multiplies nothing.
-    if (kind == ArgKind::Tensors && arg.tensors.size() == 1 && entry.name.ends_with("einsum"))
-      return;
     if (is_operand(kind) && holds_float(arg.operand)) has_float_ = true;
     if (kind == ArgKind::Tensors && std::ranges::any_of(arg.tensors, is_float)) has_float_ = true;
   }

@@ -82,11 +82,19 @@ std::optional<Scalar> as_rare_number(PyObject* object) {
 
 std::optional<int64_t> as_rare_integer(PyObject* object) {
   Scalar value;
-  if (is_tensor(object)) {
+  if (is_numpy_array(object)) {
+    // NumPy itself takes only an integer array of no dimensions.
+    PyObject* integer = PyNumber_Index(object);
+    if (integer == nullptr) {
+      PyErr_Clear();
+      return {};
+    }
+    value = integer_value(Object(integer).get());
+  } else if (is_tensor(object)) {
     const Tensor& tensor = tensor_of(object);
     if (tensor.numel() != 1 || kind_of(tensor.dtype()) != Kind::Integer) return {};
     value = tensor.item();
-  } else if (PyIndex_Check(object) != 0 && !PyBool_Check(object) && !is_numpy_array(object)) {
+  } else if (PyIndex_Check(object) != 0 && !PyBool_Check(object)) {
     value = integer_value(Object(PyNumber_Index(object)).get());
   } else {
     return {};

@@ -126,6 +126,7 @@ if TYPE_CHECKING:
     from rushlight._settings import set_printoptions as set_printoptions
     from rushlight._shapes import broadcast_shapes as broadcast_shapes
     from rushlight._shapes import einsum as einsum
+    from rushlight._shapes import gradient as gradient
     from rushlight._shapes import nonzero as nonzero
     from rushlight._shapes import tensordot as tensordot
     from rushlight._type_info import finfo as finfo

@@ -31,6 +31,12 @@ class _AliasLoader:
 
     def exec_module(self, module: ModuleType) -> None:
         sys.modules[module.__name__] = self._target
+        # An import binds a module on its parent, where a function may have its name, as in
+        # `autograd.gradcheck`. Modules that are listed already are not imported.
+        for name, value in list(vars(self._target).items()):
+            hidden = sys.modules.get(f"{self._target.__name__}.{name}", value)
+            if hidden is not value:
+                sys.modules[f"{module.__name__}.{name}"] = hidden
 
 
 class _ForkServerLoader(SourceFileLoader):

@@ -49,6 +49,7 @@ _HOMES = {
     "get_device_module": "_queries",
     "get_float32_matmul_precision": "backends._switches",
     "get_num_interop_threads": "backends._switches",
+    "gradient": "_shapes",
     "graph": "_explain.graphs",
     "hinge_embedding_loss": "_layer_ops",
     "histogramdd": "_histogram",

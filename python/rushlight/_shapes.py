@@ -56,6 +56,19 @@ def einsum(*args: Any) -> Tensor:
     return _C._einsum(args[0], args[1] if is_list else args[1:])
 
 
+def gradient(
+    input: Tensor, *, spacing: Any = None, dim: Any = None, edge_order: int = 1
+) -> tuple[Tensor, ...]:
+    """Estimates the derivative along each dimension by central differences.
+
+    `spacing` is a distance, or for each dimension a distance or a vector of coordinates.
+    """
+    if isinstance(spacing, list | tuple) and any(isinstance(step, complex) for step in spacing):
+        dtype = _C.result_type(input, 1j)
+        spacing = [_C.as_tensor(step, dtype, input.device) for step in spacing]
+    return _C._gradient(input, spacing=spacing, dim=dim, edge_order=edge_order)
+
+
 def tensordot(a: Tensor, b: Tensor, dims: Any = 2, out: Tensor | None = None) -> Tensor:
     """Sums products over the last `dims` dimensions of a and the first of b, or over two lists."""
     if isinstance(dims, Tensor):

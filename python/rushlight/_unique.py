@@ -6,13 +6,14 @@ from rushlight import _C
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import Any
 
     from rushlight._tensor import Tensor
 
 
-def _chosen(results: tuple[Tensor, ...], *wanted: bool) -> Any:
-    values, *extras = results
+def _chosen(find: Callable[..., Any], input: Tensor, dim: int | None, *wanted: bool) -> Any:
+    values, *extras = find(input, dim, *map(bool, wanted))
     kept = [extra for extra, is_wanted in zip(extras, wanted, strict=True) if is_wanted]
     return (values, *kept) if kept else values
 
@@ -28,11 +29,11 @@ def unique(
 
     The inverse is where each of the input's is among them, and the counts how often each occurs.
     """
-    return _chosen(_C._unique(input, dim), return_inverse, return_counts)
+    return _chosen(_C._unique, input, dim, return_inverse, return_counts)
 
 
 def unique_consecutive(
     input: Tensor, return_inverse: bool = False, return_counts: bool = False, dim: int | None = None
 ) -> Any:
     """Like `unique`, with one value for each run of equals."""
-    return _chosen(_C._unique_consecutive(input, dim), return_inverse, return_counts)
+    return _chosen(_C._unique_consecutive, input, dim, return_inverse, return_counts)

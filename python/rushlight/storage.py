@@ -82,6 +82,10 @@ class _Storage:
         """Whether other processes can share the memory."""
         return self._values.is_shared()
 
+    def _read_as(self, dtype: _types.dtype | None) -> Tensor:
+        """What `tensor` and its relatives make of the storage."""
+        return self._values.detach()
+
     def __len__(self) -> int:
         return len(self._values)
 
@@ -135,6 +139,9 @@ class UntypedStorage(_Storage):
         if index.step not in (None, 1):
             raise RuntimeError(f"a storage can be sliced only with a step of 1, not {index.step}")
         return self._apart(self._values[index])
+
+    def _read_as(self, dtype: _types.dtype | None) -> Tensor:
+        return TypedStorage(wrap_storage=self, dtype=dtype or _dtypes.int64)._values
 
     def untyped(self) -> UntypedStorage:
         """This storage itself."""

@@ -57,6 +57,11 @@ class Backend {
 
   /// The positions that sort each row, stably; only the first of them if `order` has shorter rows.
   virtual void sort(const Tensor& order, const Tensor& input, bool descending) = 0;
+  /// An optional shortcut: the entries at `ranks` of each row's ascending order, without the rest.
+  virtual bool select_ranks(const Tensor& /*positions*/, const Tensor& /*input*/,
+                            const Tensor& /*ranks*/) {
+    return false;
+  }
   /// For each value, how many elements of its sorted row are smaller, or also equal if `right`.
   virtual void search(const Tensor& counts, const Tensor& sorted, const Tensor& values,
                       bool right) = 0;

@@ -10,7 +10,7 @@
 namespace rushlight {
 
 /// Distributions that take a varying number of draws per value; see scalar/rejection.h.
-enum class Law : uint8_t { Poisson, Gamma, Binomial };
+enum class Law : uint8_t { Poisson, Gamma, LogGamma, Binomial };
 
 /// Each sampler fills `out` in the order of its memory, which is dense. The parts of a complex
 /// number are drawn one after the other. A stream may be used by several threads.

@@ -26,6 +26,7 @@ class CpuBackend final : public Backend {
                       const Tensor& input, int64_t dim) override;
   void scan(Reduction op, const Tensor& out, const Tensor& input) override;
   void sort(const Tensor& order, const Tensor& input, bool descending) override;
+  bool select_ranks(const Tensor& positions, const Tensor& input, const Tensor& ranks) override;
   void search(const Tensor& counts, const Tensor& sorted, const Tensor& values,
               bool right) override;
 

@@ -8,6 +8,7 @@
 #include "cpu/cpu_backend.h"
 #include "cpu/fused/families.h"
 #include "cpu/product_loops.h"
+#include "scalar/formulas.h"
 
 namespace rushlight::cpu {
 namespace {
@@ -150,15 +151,61 @@ void multiply_as(const Tensor& out, const Tensor& left, const Geometry& a, const
 DType product_dtype(DType dtype) { return is_inexact(dtype) ? compute_dtype(dtype) : int64; }
 
 // A cast copy of a stack of matrices, in which a repeated matrix is still stored once.
-Tensor widened(const Tensor& tensor, Geometry geometry, DType dtype) {
+Tensor widened(const Tensor& tensor, Geometry geometry, DType dtype,
+               MemoryFormat format = contiguous_format) {
   const int64_t count = geometry.sizes[0];
   const bool repeated = geometry.strides[0] == 0;
   if (repeated) geometry.sizes[0] = 1;
-  const Tensor copy = duplicate(alias(tensor, std::move(geometry)), dtype, contiguous_format);
+  const Tensor copy = duplicate(alias(tensor, std::move(geometry)), dtype, format);
   Geometry result = copy.geometry();
   result.sizes[0] = count;
   if (repeated) result.strides[0] = 0;
   return alias(copy, std::move(result));
+}
+
+using Corner = std::array<int64_t, 3>;
+
+// The part of a stack that starts at `corner`, and is no larger than `most`.
+Geometry tile_of(const Tensor& stack, const Corner& corner, const Corner& most) {
+  Geometry tile = stack.geometry();
+  for (size_t dim = 0; dim < corner.size(); ++dim) {
+    tile.offset += corner[dim] * tile.strides[dim];
+    tile.sizes[dim] = std::min(most[dim], tile.sizes[dim] - corner[dim]);
+  }
+  return tile;
+}
+
+// For a dtype that has no kernel. Only a tile of each stack is widened at a time, and it is
+// multiplied while it is in the cache.
+void multiply_in_tiles(const Tensor& out, const Tensor& a, const Tensor& b, DType dtype) {
+  constexpr int64_t kSide = 512;
+  constexpr int64_t kElements = kSide * kSide;
+  const Dims sizes{a.size(0), a.size(1), b.size(2)};
+  const Tensor c = alias(out, {sizes, contiguous_strides(sizes), out.storage_offset()});
+  const int64_t m = std::min(sizes[1], kSide);
+  const int64_t n = std::min(sizes[2], kSide);
+  const int64_t k = std::min(a.size(2), kElements / std::max(m, n));
+  const int64_t count = kElements / std::max({m * k, k * n, m * n});
+  Backend& backend = cpu_backend();
+  const auto fill = [&](int64_t first, int64_t row, int64_t column) {
+    const Tensor target = alias(c, tile_of(c, {first, row, column}, {count, m, n}));
+    Tensor total;
+    for (int64_t step = 0; step < a.size(2); step += k) {
+      const Tensor left = widened(a, tile_of(a, {first, row, step}, {count, m, k}), dtype, preserve_format);
+      const Tensor right = widened(b, tile_of(b, {first, step, column}, {count, k, n}), dtype, preserve_format);
+      const Tensor product = allocate("matmul", backend, target.shape(), dtype);
+      backend.matmul(product, left, left.geometry(), right, right.geometry());
+      if (total.defined())
+        backend.map(scalar::id<scalar::Add>, dtype, product, std::array<Operand, 2>{product, total});
+      total = product;
+    }
+    backend.copy(target, total);
+  };
+  for (int64_t first = 0; first < sizes[0]; first += count) {
+    for (int64_t column = 0; column < sizes[2]; column += n) {
+      for (int64_t row = 0; row < sizes[1]; row += m) fill(first, row, column);
+    }
+  }
 }
 
 // The largest size of an element.
@@ -292,11 +339,7 @@ void CpuBackend::matmul(const Tensor& out, const Tensor& left, const Geometry& a
   if (out.numel() == 0 || a.sizes[2] == 0) {
     copy(out, 0);
   } else if (dtype != out.dtype()) {
-    const Tensor wide_left = widened(left, a, dtype);
-    const Tensor wide_right = widened(right, b, dtype);
-    const Tensor wide = rushlight::allocate("matmul", *this, out.shape(), dtype);
-    matmul(wide, wide_left, wide_left.geometry(), wide_right, wide_right.geometry());
-    copy(out, wide);
+    multiply_in_tiles(out, alias(left, Geometry(a)), alias(right, Geometry(b)), dtype);
   } else if (dtype == float32) {
     multiply_as<float>(out, left, a, right, b);
   } else if (dtype == float64) {

@@ -159,6 +159,46 @@ void sort_as(const Tensor& order, const Tensor& input, bool descending) {
   });
 }
 
+// The position of the element of this rank. A count of the keys' leading bits tells which of them
+// it has, and only the elements that share those are listed.
+template <class T>
+int64_t position_at(std::span<const T> row, int64_t rank, std::vector<Entry<Key<T>>>& list) {
+  constexpr int kBits = 11;
+  const auto bucket_of = [](T value) { return key_of(value) >> ((8 * sizeof(T)) - kBits); };
+  const bool narrows = row.size() > (1U << (kBits - 4));
+  Key<T> bucket = 0;
+  list.clear();
+  if (narrows) {
+    Key<T> counts[1U << kBits]{};
+    for (const T value : row) ++counts[bucket_of(value)];
+    for (; std::cmp_less_equal(counts[bucket], rank); ++bucket) rank -= counts[bucket];
+    list.reserve(counts[bucket]);
+  }
+  for (size_t i = 0; i < row.size(); ++i) {
+    if (!narrows || bucket_of(row[i]) == bucket)
+      list.push_back({key_of(row[i]), static_cast<Key<T>>(i)});
+  }
+  if (rank >= std::ssize(list)) return 0;  // another thread has changed the row
+  std::nth_element(list.begin(), list.begin() + rank, list.end());
+  return static_cast<int64_t>(list[rank].position);
+}
+
+template <class T>
+void select_ranks_as(const Tensor& positions, const Tensor& input, const Tensor& ranks) {
+  const int64_t length = input.shape()[1];
+  const int64_t per_row = ranks.shape()[1];
+  const int64_t work = 4 * length * ranks.numel();
+  const T* values = input.data_ptr<T>();
+  const auto* wanted = ranks.data_ptr<int64_t>();
+  auto* out = positions.data_ptr<int64_t>();
+  const KernelScope scope(work, positions, input, ranks);
+  parallel_for(ranks.numel(), work, [&](int64_t begin, int64_t end) {
+    std::vector<Entry<Key<T>>> list;
+    for (int64_t i = begin; i < end; ++i)
+      out[i] = position_at(std::span(values + (i / per_row * length), length), wanted[i], list);
+  });
+}
+
 template <class T>
 void search_as(const Tensor& counts, const Tensor& sorted, const Tensor& values, bool right) {
   const int64_t length = sorted.shape()[1];
@@ -199,6 +239,15 @@ void CpuBackend::sort(const Tensor& order, const Tensor& input, bool descending)
   visit_sortable(input.dtype(), input.shape()[1], [&]<class T>(T) {
     sort_as<T>(order, contiguous_as(input, dtype_of<T>), descending);
   });
+}
+
+bool CpuBackend::select_ranks(const Tensor& positions, const Tensor& input, const Tensor& ranks) {
+  constexpr int64_t kMostRanks = 6;  // more take as long as a sort
+  if (ranks.shape()[1] > kMostRanks) return false;
+  visit_sortable(input.dtype(), input.shape()[1], [&]<class T>(T) {
+    select_ranks_as<T>(positions, contiguous_as(input, dtype_of<T>), ranks);
+  });
+  return true;
 }
 
 void CpuBackend::search(const Tensor& counts, const Tensor& sorted, const Tensor& values,

@@ -1,6 +1,7 @@
 // Gather, scatter and the offsets that drive them; see Note [Offsets].
 #include <numeric>
 
+#include "core/determinism.h"
 #include "gpu/gpu_backend.h"
 #include "scalar/formulas.h"
 
@@ -169,6 +170,21 @@ void launch_transfer(GpuBackend& backend, uint16_t variant, const Tensor& plain,
   backend.launch_over(recipe, operands, TransferArguments{});
 }
 
+// Threads reach a repeated offset in any order, and the CPU in the order of the index.
+void scatter_on_host(const Tensor& frame, const Tensor& offsets, const Tensor& values,
+                     std::optional<Reduction> combine) {
+  const auto fetched = [](const Tensor& tensor) {
+    const Tensor own = unexpanded(tensor);
+    Tensor copy = allocate("scatter", cpu_backend(), own.shape(), own.dtype());
+    backend_of(own).copy(copy, own);
+    return copy;
+  };
+  const Tensor memory = alias(frame, {{frame.untyped_storage().nbytes() / frame.element_size()}, {1}});
+  const Tensor copy = fetched(memory);
+  cpu_backend().scatter(alias(copy, Geometry(frame.geometry())), fetched(offsets), fetched(values), combine);
+  backend_of(memory).copy(memory, copy);
+}
+
 }  // namespace
 
 std::optional<int64_t> GpuBackend::index_offsets(const Tensor& offsets, const Tensor& index,
@@ -219,6 +235,7 @@ void GpuBackend::gather(const Tensor& out, const Tensor& frame, const Tensor& of
 
 void GpuBackend::scatter(const Tensor& frame, const Tensor& offsets, const Tensor& values,
                          std::optional<Reduction> combine) {
+  if (Determinism::is_required && frame.numel() > 0) return scatter_on_host(frame, offsets, values, combine);
   if (combine == Reduction::Product && frame.dtype() == complex128)
     fail<NotImplementedError>(
         "scatter: ", device_,

@@ -2,7 +2,8 @@
 
 #include <cmath>
 
-#include "ops/common.h"
+#include "ops/blocks.h"
+#include "ops/wide_totals.h"
 
 namespace rushlight {
 namespace {
@@ -41,6 +42,17 @@ Tensor offsets_into(const Tensor& tensor, const Along& along) {
   fail(message);
 }
 
+void write_along(const Tensor& target, const Along& along, const Tensor& values,
+                 std::optional<Reduction> combine) {
+  const IntList shape = along.index.shape();
+  const Tensor spread = alias(
+      values, {shape.copy(), broadcast_strides(values.geometry(), shape), values.storage_offset()});
+  Backend& backend = backend_of(target);
+  if (spread.numel() > 0 && !backend.scatter_along(reached_part(target, along), along.dim,
+                                                   unexpanded(along.index), spread, combine))
+    backend.scatter(frame_of(target, along), offsets_into(target, along), spread, combine);
+}
+
 // `tensor`, or a copy of it if a write to `target` would change it.
 Tensor apart_from(const Tensor& target, const Tensor& tensor) {
   return is_touched_by(tensor, target) ? tensor.clone() : tensor;
@@ -50,6 +62,24 @@ Tensor apart_from(const Tensor& target, const Tensor& tensor) {
 Along with_index(const Along& along, Tensor index) {
   return {along.op, along.node, along.dim, std::move(index),
           along.bad_index == BadIndex::Impossible ? BadIndex::Error : along.bad_index};
+}
+
+void accumulate_widely(const Tensor& target, const Along& along, const Tensor& values,
+                       Reduction combine) {
+  DimSet others;
+  for (int64_t dim = 0; dim < target.dim(); ++dim) {
+    if (dim != along.dim) others.add(dim);
+  }
+  with_wide_totals(
+      target, along.index.numel(), [&](const Tensor& from) { return take_along(from, along); },
+      [&](const Tensor& to, const Tensor& own) { write_along(to, along, own, {}); },
+      [&](const Tensor& totals) {
+        const Tensor spread = expand(values, along.index.shape());
+        Blocks(spread, others).each([&](const Block& block) {
+          write_along(totals, with_index(along, block.of(along.index)),
+                      unexpanded(block.of(spread)).to(totals.dtype()), combine);
+        });
+      });
 }
 
 // A node whose derivative needs the index again, which it saves in the first slot.
@@ -198,13 +228,11 @@ void put_along(const Tensor& target, const Along& along, const Tensor& values,
     check_recordable_write(along.op, target);
     node = put_node(target, places, source, combine);
   }
-  const IntList shape = places.index.shape();
-  const Tensor spread = alias(
-      source, {shape.copy(), broadcast_strides(source.geometry(), shape), source.storage_offset()});
-  Backend& backend = backend_of(target);
-  if (spread.numel() > 0 && !backend.scatter_along(reached_part(target, places), places.dim,
-                                                   unexpanded(places.index), spread, combine))
-    backend.scatter(frame_of(target, places), offsets_into(target, places), spread, combine);
+  if (needs_wide_totals(target, combine)) {
+    accumulate_widely(target, places, source, *combine);
+  } else {
+    write_along(target, places, source, combine);
+  }
   finish_write(target, std::move(node));
 }
 
@@ -212,6 +240,12 @@ void reduce_along(const Tensor& target, const Along& along, const Tensor& values
                   std::string_view reduce, bool include_self) {
   const Reduction op = reduction_named(along.op, reduce, target.dtype());
   if (should_record(target, values)) check_recordable_write(along.op, target);
+  if (reduce == "mean" && needs_wide_totals(target, op)) {  // the sum may pass float16's range
+    const Tensor wide = target.to(compute_dtype(target.dtype()));
+    reduce_along(wide, along, values.to(wide.dtype()), reduce, include_self);
+    target.copy_(wide);
+    return;
+  }
   const Along places = with_index(along, apart_from(target, along.index));
   const Tensor source = apart_from(target, values);
   if (!include_self) put_along(target, places, neutral_start(op, source));
@@ -221,8 +255,7 @@ void reduce_along(const Tensor& target, const Along& along, const Tensor& values
   const Tensor counts = full(target.shape(), include_self ? 1 : 0, counting);
   put_along(counts, places, ones({}, counting), Reduction::Sum);
   // Divided in a dtype that holds the counts, which the target's may not.
-  const Tensor totals =
-      target.to(is_inexact(target.dtype()) ? compute_dtype(target.dtype()) : int64);
+  const Tensor totals = is_inexact(target.dtype()) ? target : target.to(int64);
   target.copy_(
       div(totals, counts.clamp_(1), is_inexact(target.dtype()) ? Rounding::None : Rounding::Floor));
 }

@@ -15,8 +15,6 @@
 
 namespace rushlight {
 
-/// The dtype and device of `model`.
-
 /// Throws unless `tensor` is on `backend`.
 void check_same_device(const char* op, const Backend& backend, const Tensor& tensor);
 
@@ -36,11 +34,17 @@ inline Tensor finish_new(Tensor tensor, const TensorOptions& options) {
   return tensor;
 }
 
+/// Hands out memory that nothing has written. In deterministic mode, that holds NaN or the largest
+/// integer, so that a program which reads it still repeats its results.
+Tensor unwritten(Tensor tensor);
+
 /// Checks an `out=` target for a result, and gives it `geometry` unless it has that shape already.
 void prepare_out(const char* op, const Tensor& out, const Geometry& geometry, DType dtype,
                  bool result_needs_grad);
 /// `out=` for ops that cannot compute straight into their target.
 void copy_to_out(const char* op, const Tensor& out, const Tensor& result);
+/// The same, if there is an `out=`, for a range. That fills a target of its length in any shape.
+Tensor deliver_range(const char* op, Tensor range, Into into);
 
 /// A view of `length` entries along `dim`. Unlike a subscript's, its bounds are trusted.
 Tensor narrow_unchecked(const Tensor& input, int64_t dim, int64_t start, int64_t length,

@@ -1,6 +1,7 @@
 // Making complex tensors, and taking them apart.
 #include <numbers>
 
+#include "ops/blocks.h"
 #include "ops/pointwise.h"
 #include "ops/table.h"
 
@@ -87,18 +88,24 @@ Tensor complex(const Tensor& real, const Tensor& imag) {
   check_parts("complex", real, imag);
   Dims shape = real.geometry().sizes;
   if (!broadcast_into(shape, imag.shape())) fail_broadcast("complex", real.shape(), imag.shape());
-  return view_as_complex(stack({expand(real, shape), expand(imag, shape)}, -1).contiguous());
+  const Tensor result = view_as_complex(stack({expand(real, shape), expand(imag, shape)}, -1).contiguous());
+  return real.shape() == shape ? result.contiguous(suggested_format(real.geometry())) : result;
 }
 
 Tensor polar(const Tensor& abs, const Tensor& angle) {
   check_parts("polar", abs, angle);
-  return complex(abs * cos(angle), abs * sin(angle));
+  const auto values = [](const Tensor& size, const Tensor& turn) {
+    return complex(size * cos(turn), size * sin(turn));
+  };
+  return abs.shape() == angle.shape() ? Blocks(abs).map(values, abs, angle) : values(abs, angle);
 }
 
 Tensor angle(const Tensor& input, Into into) {
   if (input.is_complex()) return atan2(imag(input), real(input), into);
+  static constexpr Pointwise op{
+      "angle", scalar::id<scalar::Atan2>, Promotion::ToFloat, "AngleBackward0", {kFlat, kFlat}};
   // Adding zero turns -0.0, whose angle is 0, into 0.0.
-  return atan2(0, input + 0.0, into);
+  return apply(op, {0, input + 0.0}, into);
 }
 
 Tensor adjoint(const Tensor& input) { return conj(input.mT()); }

@@ -1,4 +1,5 @@
 // Searching sorted values, finding the distinct ones, and counting them in bins.
+#include <rushlight/gather.h>
 #include <rushlight/shapes.h>
 #include <rushlight/sorting.h>
 #include <rushlight/statistics.h>
@@ -44,14 +45,25 @@ Tensor bucketize(const Operand& input, const Tensor& boundaries, bool out_int32,
 // Sorting by each column in turn, from the last, is stable and so orders the rows as words are.
 Tensor lexical_order(const Tensor& rows) {
   const Tensor keys = rows.is_complex() ? flatten(view_as_real(rows), 1) : rows;
-  Tensor order = arange(keys.size(0), {.device = keys.device()});
-  for (int64_t column = keys.size(1) - 1; column >= 0; --column)
-    order =
-        take_unchecked(order, 0, argsort(take_unchecked(keys.index({Slice{}, column}), 0, order)));
+  const int64_t last = keys.size(1) - 1;
+  Tensor order = argsort(select(keys, 1, last));
+  for (int64_t column = last - 1; column >= 0; --column)
+    order = take_unchecked(order, 0, argsort(take_unchecked(select(keys, 1, column), 0, order)));
   return order;
 }
 
-Unique distinct(const char* op, const Tensor& input, std::optional<int64_t> dim, bool sorts) {
+// The rows that `mask` marks. Blocks keep their positions from taking more room than they do.
+Tensor marked_rows(const Tensor& rows, const Tensor& mask) {
+  std::vector<Tensor> parts;
+  Blocks(mask).each([&](const Block& block) { parts.push_back(block.of(rows)[block.of(mask)]); });
+  return parts.size() == 1 ? parts[0] : cat(parts);
+}
+
+// The inverse and the counts are left undefined unless they are wanted.
+template <bool kSorts>
+Unique distinct(const Tensor& input, std::optional<int64_t> dim, bool with_inverse,
+                bool with_counts) {
+  constexpr const char* op = kSorts ? "unique" : "unique_consecutive";
   const int64_t axis = dim ? wrap_dim(op, *dim, input.dim()) : 0;
   const Tensor items =
       dim && input.dim() > 0 ? movedim(input.detach(), axis, int64_t{0}) : flatten(input.detach());
@@ -65,15 +77,18 @@ Unique distinct(const char* op, const Tensor& input, std::optional<int64_t> dim,
     fail(op, ": cannot compare the slices of a tensor of shape ", input.shape(),
          ", which are empty");
 
-  const Tensor rows = reshape(items, {count, -1});
-  const Tensor order = sorts ? lexical_order(rows) : arange(count, integers);
-  const Tensor sorted = sorts ? rows[order] : rows;
+  const Tensor order = kSorts ? lexical_order(reshape(items, {count, -1})) : Tensor();
+  const Tensor sorted = kSorts ? index_select(items, 0, order) : items;
+  const Tensor rows = reshape(sorted, {count, -1});
   const Tensor is_new =
-      cat({ones(1, {bool_, input.device()}), any(sorted[Slice{1}] != sorted[Slice{0, -1}], 1)});
-  const Tensor starts = where(is_new)[0];
-  const Tensor inverse = empty(count, integers).index_put_({order}, cumsum(is_new, 0) - 1);
-  return {movedim(items[order[starts]], int64_t{0}, axis).contiguous(),
-          view(inverse, inverse_shape), diff(starts, 1, 0, {}, full(1, count, integers))};
+      cat({ones(1, {bool_, input.device()}), any(rows[Slice{1}] != rows[Slice{0, -1}], 1)});
+  Unique result{movedim(marked_rows(sorted, is_new), int64_t{0}, axis).contiguous(), {}, {}};
+  if (with_inverse) {
+    const Tensor groups = cumsum(is_new, 0).sub_(1);
+    result.inverse = view(kSorts ? scatter(groups, 0, order, groups) : groups, inverse_shape);
+  }
+  if (with_counts) result.counts = diff(where(is_new)[0], 1, 0, {}, full(1, count, integers));
+  return result;
 }
 
 // The smallest and largest values, or a range around them if they are equal.
@@ -90,11 +105,16 @@ std::pair<double, double> bin_range(const char* op, const Tensor& input, double 
   return low == high ? std::pair(low - margin, high + margin) : std::pair(low, high);
 }
 
-// Positions outside [0, bins) are left out.
-Tensor totals_in_bins(const Tensor& positions, const Tensor& inside, int64_t bins,
-                      const Tensor& weights) {
+// Adds up the weights of the values from `low` to `high`. `bins_of` takes a block of values.
+template <class BinsOf>
+Tensor totals_in_bins(const Tensor& values, const Tensor& weights, int64_t bins, const Operand& low,
+                      const Operand& high, const BinsOf& bins_of) {
   const Tensor totals = zeros(bins + 1, weights.options());
-  add_at(totals, where(inside, clamp(positions, 0, bins - 1), bins), weights);
+  Blocks(values).each([&](const Block& block) {
+    const Tensor x = widened(block.of(values));
+    add_at(totals, where((x >= low) & (x <= high), bins_of(x).clamp_(0, bins - 1), bins),
+           block.of(weights));
+  });
   return totals[Slice{0, bins}].clone();
 }
 
@@ -149,10 +169,10 @@ Tensor isin(const Operand& elements, const Operand& test_elements) {
 }
 
 Unique unique(const Tensor& input, std::optional<int64_t> dim) {
-  return distinct("unique", input, dim, true);
+  return distinct<true>(input, dim, true, true);
 }
 Unique unique_consecutive(const Tensor& input, std::optional<int64_t> dim) {
-  return distinct("unique_consecutive", input, dim, false);
+  return distinct<false>(input, dim, true, true);
 }
 
 Tensor bincount(const Tensor& input, const OptionalTensor& weights, int64_t minlength) {
@@ -174,17 +194,19 @@ Tensor bincount(const Tensor& input, const OptionalTensor& weights, int64_t minl
                                : ones({}, {int64, input.device()});
   check_same_device("bincount", backend_of(input), terms);
   Tensor counts = zeros(std::max(highest + 1, minlength), terms.options());
-  add_at(counts, input, terms);
+  Blocks(input).each([&](const Block& block) { add_at(counts, block.of(input), block.of(terms)); });
   return counts;
 }
 
 Tensor histc(const Tensor& input, int64_t bins, double min, double max) {
   check_real("histc", input);
   if (bins < 1 || bins == INT64_MAX) fail("histc: bins must be > 0, not ", bins);
-  const Tensor x = flatten(widened(input.detach()));
+  const Tensor x = flatten(input.detach());
   const auto [low, high] = bin_range("histc", x, min, max, min == max, 1);
-  const Tensor positions = ((x - low) * bins / (high - low)).long_();
-  return totals_in_bins(positions, (x >= low) & (x <= high), bins, ones({}, {int64, x.device()}))
+  const auto bins_of = [&, low = low, high = high](const Tensor& part) {
+    return (part - low).mul_(bins).div_(high - low).long_();
+  };
+  return totals_in_bins(x, ones({}, {int64, x.device()}), bins, low, high, bins_of)
       .to(input.dtype());
 }
 
@@ -206,8 +228,8 @@ Histogram histogram(const Tensor& input, const Tensor& bin_edges, const Optional
   const Tensor terms = weight ? flatten(*weight).to(wide) : ones({}, {wide, x.device()});
   check_same_device("histogram", backend_of(x), terms);
   Tensor totals =
-      totals_in_bins(searchsorted(bin_edges, x, true) - 1,
-                     (x >= bin_edges[0]) & (x <= bin_edges[-1]), bin_edges.numel() - 1, terms);
+      totals_in_bins(x, terms, bin_edges.numel() - 1, bin_edges[0], bin_edges[-1],
+                     [&](const Tensor& part) { return searchsorted(bin_edges, part, true).sub_(1); });
   if (density) totals = totals / sum(totals) / diff(bin_edges);
   return {totals.to(input.dtype()), bin_edges.clone()};
 }
@@ -227,8 +249,8 @@ void register_counting(OpTable& table) {
         return invert ? ~isin(elements, tests) : isin(elements, tests);
       },
       kFactory, "Where elements are among test_elements.");
-  table.add("_unique(input, dim=None)", unique, kFunction, "");
-  table.add("_unique_consecutive(input, dim=None)", unique_consecutive, kFunction, "");
+  table.add("_unique(input, dim=None, return_inverse=False, return_counts=False)", distinct<true>, kFunction, "");
+  table.add("_unique_consecutive(input, dim=None, return_inverse=False, return_counts=False)", distinct<false>, kFunction, "");
   table.add("bincount(input, weights=None, minlength=0)", bincount, kBoth,
             "How often each non-negative integer occurs, or the sum of its weights.");
   table.add("histc(input, bins=100, min=0, max=0)", histc, kEverywhere,

@@ -1,6 +1,7 @@
 // Tensors from data, constants and ranges.
 #include <cmath>
 
+#include "core/determinism.h"
 #include "ops/common.h"
 #include "ops/table.h"
 
@@ -66,6 +67,21 @@ Tensor allocate_like(const char* op, const Tensor& input, const TensorOptions& o
                   options.dtype.value_or(input.dtype()));
 }
 
+Tensor unwritten(Tensor tensor) {
+  if (!Determinism::fills_memory || tensor.is_quantized()) [[likely]] return tensor;
+  const DType dtype = tensor.dtype();
+  const int64_t spare_bits = 64 - (8 * element_size(dtype)) + (is_unsigned(dtype) || dtype == bool_ ? 0 : 1);
+  backend_of(tensor).copy(tensor, is_inexact(dtype) ? Scalar(NAN) : Scalar(UINT64_MAX >> spare_bits));
+  return tensor;
+}
+
+Tensor deliver_range(const char* op, Tensor range, Into into) {
+  if (into.target() == nullptr) return range;
+  const Tensor& out = *into.target();
+  copy_to_out(op, out, out.numel() == range.numel() ? view(range, out.shape()) : range);
+  return out;
+}
+
 NestedList::NestedList(std::initializer_list<NestedList> items) {
   if (items.size() > 0) shape_ = items.begin()->shape_;
   for (const NestedList& item : items) {
@@ -128,7 +144,7 @@ Tensor empty(IntList size, const TensorOptions& options, MemoryFormat format) {
   Geometry geometry{size.copy(), strides_in_format("empty", size, format)};
   Backend& backend = backend_for(device_in(options));
   return finish_new(
-      allocate("empty", backend, std::move(geometry), options.dtype.value_or(get_default_dtype())),
+      unwritten(allocate("empty", backend, std::move(geometry), options.dtype.value_or(get_default_dtype()))),
       options);
 }
 
@@ -141,12 +157,12 @@ Tensor ones(IntList size, const TensorOptions& options) {
 }
 
 Tensor full(IntList size, const Scalar& value, const TensorOptions& options) {
-  return filled("full", allocate_new("full", size, options, default_dtype_of(value.kind())), value,
-                options);
+  const DType usual = default_dtype_of(value.kind());
+  return filled("full", allocate_new("full", size, options, usual == complex32 ? complex64 : usual), value, options);
 }
 
 Tensor empty_like(const Tensor& input, const TensorOptions& options, MemoryFormat format) {
-  return finish_new(allocate_like("empty_like", input, options, format), options);
+  return finish_new(unwritten(allocate_like("empty_like", input, options, format)), options);
 }
 
 Tensor full_like(const Tensor& input, const Scalar& value, const TensorOptions& options,
@@ -211,6 +227,10 @@ Tensor eye(int64_t n, const TensorOptions& options) { return eye(n, n, options);
 
 void register_creation(OpTable& table) {
   using Options = const TensorOptions&;
+  table.add("_set_determinism(is_required, fills_memory)", [](bool is_required, bool fills_memory) {
+    Determinism::is_required = is_required;
+    Determinism::fills_memory = is_required && fills_memory;
+  }, kFunction, "");
   table.add("empty(*size, **options, memory_format=contiguous_format)", empty, kFactory,
             "A tensor whose elements are not initialised.");
   table.add("zeros(*size, **options)", zeros, kFactory, "A tensor of zeros.");
@@ -227,20 +247,20 @@ void register_creation(OpTable& table) {
             kFunction, "One value, laid out like input.");
   table.add(
       "arange(end, *, step=1, **options)",
-      [](const Scalar& end, const Scalar& step, Options options) {
-        return arange(0, end, step, options);
+      [](const Scalar& end, const Scalar& step, Options options, Into into) {
+        return deliver_range("arange", arange(0, end, step, options), into);
       },
       kFactory, "start, start + step, ... up to but not including end.");
   table.add(
       "arange(start, end, step=1, *, **options)",
-      [](const Scalar& start, const Scalar& end, const Scalar& step, Options options) {
-        return arange(start, end, step, options);
+      [](const Scalar& start, const Scalar& end, const Scalar& step, Options options, Into into) {
+        return deliver_range("arange", arange(start, end, step, options), into);
       },
       kFactory, "");
   table.add(
       "linspace(start, end, steps, *, **options)",
-      [](const Operand& start, const Operand& end, int64_t steps, Options options) {
-        return linspace(endpoint(start), endpoint(end), steps, options);
+      [](const Operand& start, const Operand& end, int64_t steps, Options options, Into into) {
+        return deliver_range("linspace", linspace(endpoint(start), endpoint(end), steps, options), into);
       },
       kFactory, "Evenly spaced values, both ends included.");
   table.add(

@@ -59,8 +59,9 @@ struct Term {
 
 class Contraction {
  public:
-  Contraction(const char* op, std::vector<Term> terms, Dims output)
-      : op_(op), terms_(std::move(terms)), output_(std::move(output)) {
+  // Autocast gives a `lower` dtype, which only matrix products take.
+  Contraction(const char* op, std::vector<Term> terms, Dims output, std::optional<DType> lower = {})
+      : op_(op), terms_(std::move(terms)), output_(std::move(output)), lower_(lower) {
     sizes_.fill(1);
     for (Term& term : terms_) {
       take_diagonals(term);
@@ -143,6 +144,7 @@ class Contraction {
   // The pair that takes the fewest multiplications. Outer products only grow, so they come last.
   [[nodiscard]] std::pair<size_t, size_t> cheapest_pair() const {
     std::pair<size_t, size_t> best{0, 1};
+    if (lower_) return best;  // the order decides the dtype, and this is PyTorch's
     std::optional<std::pair<bool, double>> lowest;
     const size_t candidates = std::min(terms_.size(), kMostCandidates);
     for (size_t first = 0; first < candidates; ++first) {
@@ -186,6 +188,10 @@ class Contraction {
                            : among(joined(left.labels, among(right.labels, ~shared)), needed);
     if (summed.empty()) return {left.arranged(order) * right.arranged(order), order};
 
+    for (Tensor* operand : {&left.tensor, &right.tensor}) {
+      if (lower_ && operand->is_floating_point() && operand->dtype() != float64)
+        *operand = operand->to(*lower_);
+    }
     // Summing alone has made an integer operand int64.
     if (has_one_dtype_ && left.tensor.dtype() != right.tensor.dtype()) {
       left.tensor = left.tensor.long_();
@@ -206,6 +212,7 @@ class Contraction {
   const char* op_;
   std::vector<Term> terms_;
   Dims output_;
+  std::optional<DType> lower_;
   std::array<int64_t, kLabels> sizes_{};
   bool has_one_dtype_ = true;
 };
@@ -249,9 +256,7 @@ Subscripts implicit_output(const std::array<int64_t, kLetters>& uses) {
   return output;
 }
 
-}  // namespace
-
-Tensor einsum(std::string_view equation, TensorList operands) {
+Tensor contract(std::string_view equation, TensorList operands, std::optional<DType> lower) {
   if (operands.empty()) fail<ValueError>("einsum: needs an equation and at least one operand");
   if (operands.size() > kMostOperands)
     fail("einsum: takes at most ", kMostOperands, " operands, not ", operands.size(),
@@ -284,8 +289,12 @@ Tensor einsum(std::string_view equation, TensorList operands) {
       fail("einsum: each output subscript of '", equation,
            "' must appear there once, and also in an operand");
   }
-  return Contraction("einsum", std::move(terms), output.labels(ellipsis_rank)).result();
+  return Contraction("einsum", std::move(terms), output.labels(ellipsis_rank), lower).result();
 }
+
+}  // namespace
+
+Tensor einsum(std::string_view equation, TensorList operands) { return contract(equation, operands, {}); }
 
 Tensor tensordot(const Tensor& a, const Tensor& b, IntList dims_a, IntList dims_b) {
   if (dims_a.size() != dims_b.size())
@@ -305,7 +314,7 @@ Tensor tensordot(const Tensor& a, const Tensor& b, IntList dims_a, IntList dims_
 }
 
 void register_einsum(OpTable& table) {
-  table.add("_einsum(equation, operands)", einsum, kFunction, "");
+  table.add("_einsum(equation, operands, lower=None)", contract, kFunction, "");
   table.add("_tensordot(a, b, dims_a, dims_b)", tensordot, kFactory, "");
 }
 

@@ -1,6 +1,7 @@
 // Factories with a chosen layout or spacing, and those that take their defaults from a tensor.
 #include <cmath>
 
+#include "ops/blocks.h"
 #include "ops/shapes.h"
 
 namespace rushlight {
@@ -31,7 +32,7 @@ Tensor empty_strided(IntList size, IntList stride, const TensorOptions& options)
   if (!extent || extent->first < 0)
     fail("empty_strided: the strides ", stride, " are negative, or overflow 64 bits");
   const Tensor memory =
-      allocate_new("empty_strided", extent->last + 1, options, get_default_dtype());
+      unwritten(allocate_new("empty_strided", extent->last + 1, options, get_default_dtype()));
   return finish_new(alias(memory, std::move(geometry)), options);
 }
 
@@ -64,7 +65,20 @@ Tensor logspace(const Scalar& start, const Scalar& end, int64_t steps, double ba
     return is_inexact(result.dtype()) ? number : Scalar(std::trunc(number.real()));
   };
   const DType wide = backend_of(result).at_best(result.is_complex() ? complex128 : float64);
-  result.copy_(pow(base, linspace(value(start), value(end), steps, {wide, result.device()})));
+  const auto first = value(start).to<std::complex<double>>();
+  const auto last = value(end).to<std::complex<double>>();
+  const auto exponent_at = [&](int64_t step) {
+    const double share = static_cast<double>(step) / static_cast<double>(steps - 1);
+    const std::complex<double> exponent = step == steps - 1 ? last : first + ((last - first) * share);
+    return result.is_complex() ? Scalar(exponent) : Scalar(exponent.real());
+  };
+  Blocks(result).each([&](const Block& block) {
+    const Tensor part = block.of(result);
+    const bool is_all = block.cut.empty();
+    const Scalar from = is_all ? value(start) : exponent_at(block.starts[0]);
+    const Scalar to = is_all ? value(end) : exponent_at(block.starts[0] + part.numel() - 1);
+    part.copy_(pow(base, linspace(from, to, part.numel(), {wide, result.device()})));
+  });
   return finish_new(std::move(result), options);
 }
 
@@ -84,8 +98,8 @@ void register_factories(OpTable& table) {
       kFunction, "A 0-d tensor, of the default dtype unless told otherwise.");
   table.add(
       "logspace(start, end, steps, base=10.0, *, **options)",
-      [](const Operand& start, const Operand& end, int64_t steps, double base, Options options) {
-        return logspace(exponent_of(start), exponent_of(end), steps, base, options);
+      [](const Operand& start, const Operand& end, int64_t steps, double base, Options options, Into into) {
+        return deliver_range("logspace", logspace(exponent_of(start), exponent_of(end), steps, base, options), into);
       },
       kFactory, "base raised to evenly spaced values, both ends included.");
 

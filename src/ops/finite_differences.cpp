@@ -85,17 +85,15 @@ std::vector<Tensor> gradient_by_list(const Tensor& input, List spacings, DimList
 
 void register_finite_differences(OpTable& table) {
   table.add(
-      "gradient(input, *, spacing=None, dim=None, edge_order=1)",
+      "_gradient(input, *, spacing=None, dim=None, edge_order=1)",
       [](const Tensor& input, const std::optional<Operand>& spacing, DimList dim,
          int64_t edge_order) {
         return gradient(input, std::array{spacing.value_or(1)}, true, dim, edge_order);
       },
-      kFunction,
-      "Estimates the derivative along each dimension by central differences. spacing is a "
-      "distance, or for each dimension a distance or a vector of coordinates.");
-  table.add("gradient(input, *, spacing, dim=None, edge_order=1)", gradient_by_list<TensorList>,
+      kFunction, "");
+  table.add("_gradient(input, *, spacing, dim=None, edge_order=1)", gradient_by_list<TensorList>,
             kFunction, "");
-  table.add("gradient(input, *, spacing, dim=None, edge_order=1)",
+  table.add("_gradient(input, *, spacing, dim=None, edge_order=1)",
             gradient_by_list<std::span<const double>>, kFunction, "");
 }
 

@@ -3,6 +3,7 @@
 
 #include "core/mismatch.h"
 #include "ops/common.h"
+#include "ops/dims.h"
 #include "ops/table.h"
 
 namespace rushlight {
@@ -26,18 +27,14 @@ MatrixStack reshaped(const Tensor& tensor, Geometry source, Dims sizes) {
           contiguous_geometry(sizes)};
 }
 
-MatrixStack as_stack(const Tensor& tensor, IntList batch, int64_t rows, int64_t columns) {
+// Broadcasts the tensor to `batch`, and reads it with the three sizes `stack`.
+MatrixStack as_stack(const Tensor& tensor, IntList batch, Dims stack) {
   const Geometry& own = tensor.geometry();
-  if (tensor.dim() <= 2) {
-    // One matrix serves the whole batch, and a vector's stride suits either axis.
-    return {tensor,
-            {{batch.numel(), rows, columns}, {0, own.strides[0], own.strides.back()}, own.offset}};
-  }
-  Dims sizes = batch.copy();
-  sizes.push_back(rows);
-  sizes.push_back(columns);
-  return reshaped(tensor, {sizes, broadcast_strides(own, sizes), own.offset},
-                  {batch.numel(), rows, columns});
+  // One matrix serves the whole batch, and a vector's stride suits either axis.
+  if (tensor.dim() <= 2)
+    return {tensor, {std::move(stack), {0, own.strides[0], own.strides.back()}, own.offset}};
+  const Dims sizes = joined(batch, tensor.shape().after(tensor.dim() - 2));
+  return reshaped(tensor, {sizes, broadcast_strides(own, sizes), own.offset}, std::move(stack));
 }
 
 Tensor multiply(const char* op, const Tensor& a, const Tensor& b) {
@@ -71,18 +68,54 @@ Tensor multiply(const char* op, const Tensor& a, const Tensor& b) {
   if (b.dim() > 1) sizes.push_back(columns);
   Tensor result = allocate(op, backend, sizes, b.dtype());
 
-  // A stack times one matrix is a single tall product.
-  const bool folds = a.dim() > 2 && b.dim() <= 2;
-  const MatrixStack left =
-      folds ? reshaped(a, a.geometry(), {1, IntList(batch).numel() * rows, inner})
-            : as_stack(a, batch, rows, inner);
-  const MatrixStack right = as_stack(b, folds ? IntList() : batch, inner, columns);
+  // The matrices of `a` that meet one matrix of `b` make a single tall product.
+  const IntList others = batch_shape(b);
+  int64_t shared = 0;
+  while (a.dim() > 2 && shared < std::ssize(batch) &&
+         (shared >= others.rank() || others[others.rank() - 1 - shared] == 1))
+    ++shared;
+  const IntList outer = IntList(batch).first(std::ssize(batch) - shared);
+  const int64_t height = IntList(batch).after(outer.rank()).numel() * rows;
+  const MatrixStack left = as_stack(a, batch, {outer.numel(), height, inner});
+  const MatrixStack right =
+      shared == 0 ? as_stack(b, batch, {outer.numel(), inner, columns})
+                  : as_stack(b, joined(outer, Dims(shared, 1)), {outer.numel(), inner, columns});
   backend.matmul(result, left.memory, left.geometry, right.memory, right.geometry);
   return result;
 }
 
 // All the rows of a stack, as one matrix.
 Tensor tall(const Tensor& matrices) { return flatten(matrices, 0, -2); }
+
+// The products of two stacks, as the gradient of a stack of this shape. Along the dimensions over
+// which that was broadcast they add up, which a longer inner dimension does without storing them.
+Tensor summed_products(const Tensor& left, const Tensor& right, IntList shape) {
+  const int64_t rows = left.size(-2);
+  const int64_t inner = left.size(-1);
+  const int64_t columns = right.size(-1);
+  // Otherwise the products take less room than the copies would.
+  if (shape.rank() < 2 || rows * columns <= inner * (rows + columns)) return matmul(left, right);
+  Dims batch = batch_shape(left).copy();
+  broadcast_into(batch, batch_shape(right));
+  const int64_t rank = std::ssize(batch);
+  const IntList own = shape.first(shape.rank() - 2);
+  if (own.numel() == IntList(batch).numel()) return matmul(left, right);
+  Dims kept;
+  Dims summed;
+  int64_t length = inner;
+  for (int64_t dim = 0; dim < rank; ++dim) {
+    const int64_t place = dim + own.rank() - rank;
+    const bool adds = place < 0 || own[place] != batch[dim];
+    (adds ? summed : kept).push_back(dim);
+    length *= adds ? batch[dim] : 1;
+  }
+  const auto lengthened = [&](const Tensor& stack) {
+    const Tensor all = expand(stack, joined(batch, {inner, stack.size(-1)}));
+    return reshape(permute(all, joined(kept, summed, {rank, rank + 1})),
+                   joined(own, {length, stack.size(-1)}));
+  };
+  return matmul(lengthened(left.mT()).mT(), lengthened(right));
+}
 
 bool is_column_major(const Tensor& matrix) {
   return matrix.dim() == 2 && matrix.stride()[0] == 1 && matrix.stride()[1] > 1;
@@ -99,11 +132,11 @@ struct ProductDerivative {
     if (a_rank == 1) g = unsqueeze(g, -2);
     if (pass.needs(0)) {
       const Tensor b = b_rank == 1 ? unsqueeze(pass.saved(1), 1) : pass.saved(1);
-      pass.give(0, matmul(g, adjoint(b)));
+      pass.give(0, summed_products(g, adjoint(b), input_shape(pass, 0)));
     }
     if (pass.needs(1)) {
       const Tensor a = a_rank == 1 ? unsqueeze(pass.saved(0), 0) : pass.saved(0);
-      const Tensor grad = b_rank > 2 ? matmul(adjoint(a), g) : shared_matrix_grad(tall(a), tall(g));
+      const Tensor grad = b_rank > 2 ? summed_products(adjoint(a), g, input_shape(pass, 1)) : shared_matrix_grad(tall(a), tall(g));
       pass.give(1, b_rank == 1 ? squeeze(grad, 1) : grad);
     }
   }

@@ -86,6 +86,13 @@ void check_real(const char* op, const Tensor& input) {
                     " tensors; it needs real numbers, such as their abs() or real part");
 }
 
+/// `input`, with zeros for any NaN or infinity whose weight is zero. Such an entry does not count,
+/// but a product with its weight would be NaN.
+Tensor muted(const Tensor& input, const Tensor& weight);
+inline Tensor weighed(const Tensor& input, const Tensor& weight) {
+  return muted(input, weight) * weight;
+}
+
 /// Gives a composition `function(input)` its `out=` and in-place forms.
 template <class Function>
 Tensor compose(const char* op, const Operand& input, Into into, const Function& function) {

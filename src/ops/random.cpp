@@ -15,10 +15,6 @@ void check_drawable(const char* op, const Tensor& target) {
   check_inexact<NotImplementedError>(op, target, "use float32, or draw integers with randint");
 }
 
-Tensor dense_room(const char* op, const Tensor& target) {
-  return is_dense(target.geometry()) ? target : room_like(op, target, target.dtype());
-}
-
 // The draw_ functions return values for `target`: in its own memory, if they can.
 
 Tensor draw_uniform(const char* op, const Tensor& target, double low, double high,
@@ -104,12 +100,15 @@ Range range_from(int64_t low, DType dtype) {
   return {first, static_cast<uint64_t>(last) - static_cast<uint64_t>(first) + 1};
 }
 
-// Integers are drawn as int64, and cast by the caller.
+// The caller may have to cast these from int64.
 Tensor draw_integers(const char* op, const Tensor& target, const Range& range,
                      const Generator* generator) {
-  Tensor values = target.dtype() == int64 ? dense_room(op, target) : room_like(op, target, int64);
-  stream_for(op, target, generator).integers(values, range.low, range.count, range.wide);
-  return values;
+  const auto fill = [&](Tensor values) {
+    stream_for(op, target, generator).integers(values, range.low, range.count, range.wide);
+    return values;
+  };
+  if (target.dtype() == int64) return fill(dense_room(op, target));
+  return draw_widely(op, target, [&](const Tensor& part) { return fill(room_like(op, part, int64)); });
 }
 
 }  // namespace
@@ -194,7 +193,7 @@ Tensor randint(int64_t low, int64_t high, IntList size, const TensorOptions& opt
                const Generator* generator, Into into) {
   const DType dtype = options.dtype.value_or(int64);
   const Range range = range_between("randint", low, high, dtype);
-  const Tensor room = allocate_drawn("randint", size, {int64, options.device}, int64, into);
+  const Tensor room = allocate_drawn("randint", size, options, int64, into);
   return deliver_drawn("randint", draw_integers("randint", room, range, generator).to(dtype),
                        options, into);
 }
@@ -208,7 +207,7 @@ Tensor randint_like(const Tensor& input, int64_t low, int64_t high, const Tensor
                     MemoryFormat format, const Generator* generator) {
   const DType dtype = options.dtype.value_or(input.dtype());
   const Range range = range_between("randint_like", low, high, dtype);
-  const Tensor room = allocate_like("randint_like", input, {int64, options.device}, format);
+  const Tensor room = allocate_like("randint_like", input, options, format);
   return finish_new(draw_integers("randint_like", room, range, generator).to(dtype), options);
 }
 

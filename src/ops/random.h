@@ -4,7 +4,7 @@
 #include <rushlight/random.h>
 
 #include "core/random_stream.h"
-#include "ops/common.h"
+#include "ops/blocks.h"
 
 namespace rushlight {
 
@@ -51,6 +51,25 @@ Tensor redraw(const char* op, const char* node_name, const Tensor& target, const
 /// Dense memory of `dtype`, in the order of the model's. Numbers are drawn in that order.
 inline Tensor room_like(const char* op, const Tensor& model, DType dtype) {
   return allocate(op, backend_of(model), geometry_like(op, model, preserve_format), dtype);
+}
+
+inline Tensor dense_room(const char* op, const Tensor& target) {
+  return is_dense(target.geometry()) ? target : room_like(op, target, target.dtype());
+}
+
+/// Values for `target` that are drawn in a wider dtype, by `draw(model)`. A large target gets them
+/// a stretch at a time, in its own memory if that is dense.
+template <class Draw>
+Tensor draw_widely(const char* op, const Tensor& target, const Draw& draw) {
+  const Blocks stretches(target.numel(), {}, target.device(), target.numel());
+  if (stretches.is_single()) return draw(target);
+  Tensor values = dense_room(op, target);
+  const Tensor memory = alias(values, {{values.numel()}, {1}, values.storage_offset()});
+  stretches.each([&](const Block& block) {
+    const Tensor stretch = block.of(memory);
+    backend_of(stretch).copy(stretch, draw(stretch));
+  });
+  return values;
 }
 
 void register_distributions(OpTable& table);

@@ -1,4 +1,9 @@
 // The other distributions, most of them composed from uniform or normal draws.
+#include <rushlight/gather.h>
+#include <rushlight/sorting.h>
+#include <rushlight/special.h>
+#include <rushlight/statistics.h>
+
 #include <cfloat>
 #include <cmath>
 #include <numbers>
@@ -46,6 +51,11 @@ Tensor positive_units_like(const char* op, const Tensor& model, const Generator*
 
 Tensor exponentials_like(const char* op, const Tensor& model, const Generator* generator) {
   return positive_units_like(op, model, generator).neg_().log1p_().neg_();
+}
+
+template <class Draw>
+Tensor redraw_widely(const char* op, const char* node, const Tensor& target, const Draw& draw) {
+  return redraw(op, node, target, [&] { return draw_widely(op, target, draw); });
 }
 
 Tensor with_zero_gradient(Tensor result, const char* node, const Tensor& parameter) {
@@ -107,13 +117,36 @@ void check_weights(const Tensor& rows) {
 
 // Each category arrives after an exponential wait at the rate of its weight; the earliest win.
 Tensor race(const Tensor& rows, int64_t samples, const Generator* generator) {
-  const Tensor waits = exponentials_like("multinomial", rows, generator).to(rows.dtype());
-  // A wait may round to zero in float16.
-  const Tensor speeds = where(rows > 0, rows / waits, -1);
+  constexpr const char* op = "multinomial";
+  // A wait or a speed could leave the range of float16.
+  const DType dtype = rows.dtype() == float16 ? float32 : rows.dtype();
+  const Tensor speeds = draw_widely(op, room_like(op, rows, dtype), [&](const Tensor& part) {
+    return exponentials_like(op, part, generator).to(dtype);
+  });
+  // A tiny weight must still beat a weight of zero, though its speed rounds to zero.
+  masked_fill(div(rows, speeds, Rounding::None, Into::out(speeds)), rows == 0, -1, Into::self(speeds));
   if (samples == 1) return argmax(speeds, 1, true);
-  Tensor winners = allocate("multinomial", backend_of(rows), {rows.shape()[0], samples}, int64);
-  backend_of(rows).sort(winners, speeds.contiguous(), true);
+  const auto [fastest, winners] = topk(speeds, samples, 1);
+  if (!all_between(fastest, 0, HUGE_VAL))
+    fail("multinomial: cannot sample ", samples, " without replacement from a row with only ",
+         min(count_nonzero(rows, 1)).item(),
+         " weights above zero; ask for fewer, or pass replacement=True");
   return winners;
+}
+
+// Each row's running totals, as shares of its whole.
+Tensor cumulative_shares(const Tensor& weights, const RandomStream& stream) {
+  constexpr int64_t kNarrowestToDrift = 1 << 14;
+  constexpr double kMostDrift = 1e-3;
+  const int64_t width = weights.shape()[1];
+  const auto last_of = [&](const Tensor& totals) { return narrow_unchecked(totals, 1, width - 1, 1); };
+  Tensor totals = allocate("multinomial", backend_of(weights), weights.shape(), weights.dtype());
+  stream.accumulate(totals, weights);
+  // PyTorch's stream needs totals in float32, which a long row's late weights are lost in.
+  if (width >= kNarrowestToDrift &&
+      !all_between(last_of(totals) / sum(weights, 1, true), 1 - kMostDrift, 1 + kMostDrift))
+    totals = cumsum(weights, 1, backend_of(weights).at_best(float64));
+  return totals.div_(last_of(totals).clone());
 }
 
 // Looks uniform draws up in each row's cumulative distribution.
@@ -125,9 +158,7 @@ Tensor look_up(const Tensor& rows, int64_t samples, const Generator* generator) 
   const int64_t width = rows.shape()[1];
   if (!all_between(weights, 0, largest_value(weights.dtype()) / (2 * static_cast<double>(width))))
     weights = weights / amax(weights, 1, true);  // or the total could overflow
-  const Tensor totals = allocate("multinomial", backend, rows.shape(), weights.dtype());
-  stream.accumulate(totals, weights);
-  const Tensor shares = totals / narrow_unchecked(totals, 1, width - 1, 1);
+  const Tensor shares = cumulative_shares(weights, stream);
   const Tensor units = positive_units_like("multinomial", chosen, generator);
   backend.search(chosen, contiguous_as(shares, units.dtype()), units, false);
   return chosen;
@@ -141,8 +172,9 @@ Tensor bernoulli_(const Tensor& input, const Operand& p, const Generator* genera
     const double chance = p.scalar().real();
     if (std::isnan(chance) || chance < 0 || chance > 1 || p.scalar().imag() != 0)
       fail("bernoulli_: expects p to be in [0, 1], but got p=", p.scalar());
-    return redraw("bernoulli_", "BernoulliBackward2", input,
-                  [&] { return units_like("bernoulli_", input, generator) < chance; });
+    return redraw_widely("bernoulli_", "BernoulliBackward2", input, [&](const Tensor& part) {
+      return units_like("bernoulli_", part, generator) < chance;
+    });
   }
   check_floating("bernoulli_", p.tensor());
   const Tensor chances = p.tensor().detach().to(input.device(), compute_dtype(p.tensor().dtype()));
@@ -165,15 +197,16 @@ Tensor bernoulli(const Tensor& p, const Generator* generator, Into into) {
 Tensor exponential_(const Tensor& input, double rate, const Generator* generator) {
   check_floating<Error>("exponential_", input);
   check_positive("exponential_", "lambda", rate);
-  return redraw("exponential_", "ExponentialBackward0", input,
-                [&] { return exponentials_like("exponential_", input, generator).mul_(1 / rate); });
+  return redraw_widely("exponential_", "ExponentialBackward0", input, [&](const Tensor& part) {
+    return exponentials_like("exponential_", part, generator).mul_(1 / rate);
+  });
 }
 
 Tensor cauchy_(const Tensor& input, double median, double sigma, const Generator* generator) {
   check_floating<Error>("cauchy_", input);
   check_positive("cauchy_", "sigma", sigma);
-  return redraw("cauchy_", "CauchyBackward0", input, [&] {
-    const Tensor angles = units_like("cauchy_", input, generator).sub_(0.5).mul_(std::numbers::pi);
+  return redraw_widely("cauchy_", "CauchyBackward0", input, [&](const Tensor& part) {
+    const Tensor angles = units_like("cauchy_", part, generator).sub_(0.5).mul_(std::numbers::pi);
     return angles.tan_().mul_(sigma).add_(median);
   });
 }
@@ -181,9 +214,9 @@ Tensor cauchy_(const Tensor& input, double median, double sigma, const Generator
 Tensor log_normal_(const Tensor& input, double mean, double std, const Generator* generator) {
   check_floating("log_normal_", input);
   check_positive("log_normal_", "std", std);
-  return redraw("log_normal_", "LogNormalBackward0", input, [&] {
+  return redraw_widely("log_normal_", "LogNormalBackward0", input, [&](const Tensor& part) {
     RandomStream& stream = stream_for("log_normal_", input, generator);
-    const Tensor logarithms = room_like("log_normal_", input, stream.draws_for(input.dtype()));
+    const Tensor logarithms = room_like("log_normal_", part, stream.draws_for(input.dtype()));
     stream.normal(logarithms, mean, std, true);
     return logarithms.exp_();
   });
@@ -193,8 +226,8 @@ Tensor geometric_(const Tensor& input, double p, const Generator* generator) {
   check_real("geometric_", input);
   if (std::isnan(p) || p <= 0 || p >= 1)
     fail("geometric_: expects p to be in (0, 1), but got p=", p);
-  return redraw("geometric_", "GeometricBackward0", input, [&] {
-    return positive_units_like("geometric_", input, generator).log_().div_(std::log1p(-p)).ceil_();
+  return redraw_widely("geometric_", "GeometricBackward0", input, [&](const Tensor& part) {
+    return positive_units_like("geometric_", part, generator).log_().div_(std::log1p(-p)).ceil_();
   });
 }
 
@@ -254,9 +287,10 @@ Tensor standard_gamma(const Tensor& shape, const Generator* generator) {
 Tensor sample_dirichlet(const Tensor& concentration, const Generator* generator) {
   check_floating("_sample_dirichlet", concentration);
   const DType dtype = concentration.dtype();
-  const Tensor gammas = standard_gamma(
-      concentration.detach().to(backend_of(concentration).at_best(float64)), generator);
-  const Tensor shares = (gammas / sum(gammas, -1, true)).to(dtype);
+  // With tiny concentrations, every gamma draw may be too small to hold.
+  const Tensor shapes = concentration.detach().to(backend_of(concentration).at_best(float64));
+  const Tensor logs = sample("_sample_dirichlet", Law::LogGamma, shapes, shapes, generator);
+  const Tensor shares = softmax(logs.clamp_(-largest_value(logs.dtype())), -1).to(dtype);
   const Tensor below_one = nextafter(ones({}, shares.options()), 0);
   return derive_draws(minimum(shares.clamp_(least_normal(dtype)), below_one), concentration,
                       "_DirichletBackward",

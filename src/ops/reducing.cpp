@@ -42,6 +42,16 @@ Tensor unreduce(const Tensor& reduced, IntList input_sizes, DimSet dims) {
   return reshape(reduced, sizes);
 }
 
+void BlockTotals::add(const Block& block, Tensor part) {
+  if (block.cut.empty()) {
+    totals_ = std::move(part);
+    return;
+  }
+  if (!totals_.defined())
+    totals_ = zeros(Reduced("sum", input_, plan_.dims, true).shape, part.options());
+  block.of(totals_).add_(part);
+}
+
 Tensor derive_choice(Tensor result, const Tensor& input, const Reduced& plan, const char* name) {
   return derive_reduction(
       std::move(result), input, plan.dims, name,
@@ -57,6 +67,18 @@ Tensor sum_of_squares(const char* op, const Tensor& input, const Reduced& plan) 
   Reduced with_parts = plan;
   with_parts.dims.add(input.dim());
   return reduce(op, Reduction::SumOfSquares, view_as_real(input.detach()), with_parts, dtype, 0);
+}
+
+Tensor running(const char* op, Reduction reduction, const Tensor& input, int64_t dim, DType dtype) {
+  Tensor result = allocate(op, backend_of(input), input.shape(), dtype);
+  if (input.numel() == 0) return result;
+  const IntList shape = input.shape();
+  const Dims sizes = input.dim() == 0
+                         ? Dims{1, 1, 1}
+                         : Dims{shape.first(dim).numel(), shape[dim], shape.after(dim + 1).numel()};
+  backend_of(input).scan(reduction, view(result, sizes),
+                         view(contiguous_as(input.detach(), dtype), sizes));
+  return result;
 }
 
 Tensor products_before(const Tensor& input, int64_t dim) {

@@ -21,7 +21,9 @@ void make_room(const char* op, const Tensor& tensor, const Geometry& geometry) {
          " needs more memory, but the storage is not resizable, ",
          "as it belongs to an outside array; clone() the tensor first");
   }
+  const int64_t old_count = storage.nbytes() / tensor.element_size();
   storage.grow(nbytes);
+  unwritten(alias(tensor, {{extent->last + 1 - old_count}, {1}, old_count}));
 }
 
 void check_not_quantized(const Tensor& tensor) {

@@ -9,18 +9,6 @@
 namespace rushlight {
 namespace {
 
-Tensor scan(const char* op, Reduction reduction, const Tensor& input, int64_t dim, DType dtype) {
-  Tensor result = allocate(op, backend_of(input), input.shape(), dtype);
-  if (input.numel() == 0) return result;
-  const IntList shape = input.shape();
-  const Dims sizes = input.dim() == 0
-                         ? Dims{1, 1, 1}
-                         : Dims{shape.first(dim).numel(), shape[dim], shape.after(dim + 1).numel()};
-  backend_of(input).scan(reduction, view(result, sizes),
-                         view(contiguous_as(input.detach(), dtype), sizes));
-  return result;
-}
-
 DType total_dtype(const Tensor& input, std::optional<DType> dtype) {
   return dtype.value_or(is_inexact(input.dtype()) ? input.dtype() : int64);
 }
@@ -43,10 +31,19 @@ ValuesIndices running_extreme(const char* op, Reduction reduction, const Tensor&
   check_real(op, input);
   const int64_t axis = wrap_dim(op, dim, input.dim());
   const Tensor is_record =
-      (input == scan(op, reduction, input, axis, input.dtype())) | isnan(input);
+      (input == running(op, reduction, input, axis, input.dtype())) | isnan(input);
   const Tensor indices =
-      scan(op, Reduction::Max, where(is_record, positions_along(input, axis), 0), axis, int64);
+      running(op, Reduction::Max, where(is_record, positions_along(input, axis), 0), axis, int64);
   return {take_unchecked(input, axis, indices, node), indices};
+}
+
+// Which branch of the logarithm a total lies on depends on the order of the additions.
+Tensor complex_log_totals(const Tensor& input, int64_t dim) {
+  if (input.numel() <= 1) return input.clone();
+  std::vector<Tensor> steps = split(widened(input), 1, dim);
+  steps[0] = where(isnan(steps[0]), std::complex<double>(NAN, NAN), steps[0]);
+  for (size_t i = 1; i < steps.size(); ++i) steps[i] = logaddexp(steps[i - 1], steps[i]);
+  return cat(steps, dim).to(input.dtype());
 }
 
 void check_joinable(const Tensor& input, const OptionalTensor& extra, int64_t dim) {
@@ -59,11 +56,14 @@ void check_joinable(const Tensor& input, const OptionalTensor& extra, int64_t di
   }
 }
 
-// The area of each strip, with `dim` made an index into the result.
-Tensor strips(const char* op, const Tensor& y, const Operand& x, int64_t& dim) {
+int64_t integrated_dim(const char* op, const Tensor& y, int64_t dim) {
   if (y.dtype() == bool_) fail(op, ": received a bool tensor; convert it with float()");
   if (y.dim() == 0) fail<IndexError>(op, ": a 0-d tensor has no dimension to integrate along");
-  dim = wrap_dim(op, dim, y.dim());
+  return wrap_dim(op, dim, y.dim());
+}
+
+// The area of each strip.
+Tensor strips(const char* op, const Tensor& y, const Operand& x, int64_t dim) {
   const Tensor heights = slice(y, dim, 0, -1) + slice(y, dim, 1);
   if (!x.is_tensor()) return heights * x / 2;
   Tensor points = x.tensor();
@@ -104,7 +104,7 @@ Tensor scan_in_place(const Tensor& input, int64_t dim, std::optional<DType> dtyp
 
 Tensor cumsum(const Tensor& input, int64_t dim, std::optional<DType> dtype) {
   const int64_t axis = wrap_dim("cumsum", dim, input.dim());
-  Tensor result = scan("cumsum", Reduction::Sum, input, axis, total_dtype(input, dtype));
+  Tensor result = running("cumsum", Reduction::Sum, input, axis, total_dtype(input, dtype));
   if (!is_inexact(result.dtype())) return result;
   return derive(std::move(result), input, "CumsumBackward0", [axis](const Tensor& grad) {
     return grad.dim() == 0 ? grad : reversed(cumsum(reversed(grad, axis), axis), axis).clone();
@@ -113,7 +113,7 @@ Tensor cumsum(const Tensor& input, int64_t dim, std::optional<DType> dtype) {
 
 Tensor cumprod(const Tensor& input, int64_t dim, std::optional<DType> dtype) {
   const int64_t axis = wrap_dim("cumprod", dim, input.dim());
-  Tensor result = scan("cumprod", Reduction::Product, input, axis, total_dtype(input, dtype));
+  Tensor result = running("cumprod", Reduction::Product, input, axis, total_dtype(input, dtype));
   if (!is_inexact(result.dtype()) || !should_record(input)) return result;
   Ref<Node> node = make_node("CumprodBackward0", edges_of(input), [axis](Backward& pass) {
     const Tensor& g = pass.grad();
@@ -136,20 +136,27 @@ ValuesIndices cummin(const Tensor& input, int64_t dim) {
 
 Tensor logcumsumexp(const Tensor& input, int64_t dim) {
   const int64_t axis = wrap_dim("logcumsumexp", dim, input.dim());
-  Tensor totals = widened(input).clone();
-  if (input.is_complex() && input.numel() > 1) {
-    // Which branch of the logarithm a total lies on depends on the order of the additions.
-    std::vector<Tensor> steps = split(totals, 1, axis);
-    steps[0] = where(isnan(steps[0]), std::complex<double>(NAN, NAN), steps[0]);
-    for (size_t i = 1; i < steps.size(); ++i) steps[i] = logaddexp(steps[i - 1], steps[i]);
-    return cat(steps, axis).to(input.dtype());
-  }
-  for (int64_t reach = 1; input.dim() > 0 && reach < input.shape()[axis]; reach *= 2) {
-    totals = cat({slice(totals, axis, 0, reach),
-                  logaddexp(slice(totals, axis, reach), slice(totals, axis, 0, -reach))},
-                 axis);
-  }
-  return totals.to(inexact_dtype(input.dtype()));
+  if (input.is_complex()) return complex_log_totals(input, axis);
+  const auto values = [axis](const Tensor& x) {
+    const Tensor totals = duplicate(x, compute_dtype(inexact_dtype(x.dtype())), contiguous_format);
+    for (int64_t reach = 1; x.dim() > 0 && reach < x.shape()[axis]; reach *= 2) {
+      const Tensor later = slice(totals, axis, reach);
+      later.copy_(logaddexp(later, slice(totals, axis, 0, -reach)));
+    }
+    return totals.to(inexact_dtype(x.dtype()));
+  };
+  Tensor result = Blocks(input, DimSet::only(axis)).map(values, input.detach());
+  const auto derivative = [axis](const Tensor& g, const Tensor& x, const Tensor& result) {
+    if (x.dim() == 0) return g;
+    const Tensor y = widened(result);
+    const Tensor shift = where(isneginf(y), 0, y);  // nothing flows back from a total of nothing
+    const Tensor decay = exp(slice(y, axis, 0, -1) - slice(shift, axis, 1));
+    return exp(x - shift) * solve_backward_recurrence(widened(g), decay, axis);
+  };
+  return derive_reduction(std::move(result), input, {}, "LogcumsumexpBackward0",
+                          [=](const Tensor& g, const Tensor& x, const Tensor& y) {
+                            return Blocks(x, DimSet::only(axis)).map(derivative, g, x, y);
+                          });
 }
 
 Tensor diff(const Tensor& input, int64_t n, int64_t dim, const OptionalTensor& prepend,
@@ -171,13 +178,19 @@ Tensor diff(const Tensor& input, int64_t n, int64_t dim, const OptionalTensor& p
 }
 
 Tensor trapezoid(const Tensor& y, const Operand& x, int64_t dim) {
-  const Tensor areas = strips("trapezoid", y, x, dim);
-  return sum(areas, dim);
+  const int64_t axis = integrated_dim("trapezoid", y, dim);
+  if (!x.is_tensor() && y.shape()[axis] > 1) {
+    const DType dtype = inexact_dtype(result_type({y, x}));
+    const auto total = [&](const Tensor& part) { return sum(part, axis, false, compute_dtype(dtype)); };
+    const Tensor ends = slice(y, axis, 0, None, y.shape()[axis] - 1);
+    return (add(total(slice(y, axis, 1, -1)), total(ends), 0.5) * x).to(dtype);
+  }
+  return sum(strips("trapezoid", y, x, axis), axis);
 }
 
 Tensor cumulative_trapezoid(const Tensor& y, const Operand& x, int64_t dim) {
-  const Tensor areas = strips("cumulative_trapezoid", y, x, dim);
-  return cumsum(areas, dim);
+  const int64_t axis = integrated_dim("cumulative_trapezoid", y, dim);
+  return cumsum(strips("cumulative_trapezoid", y, x, axis), axis);
 }
 
 void register_scans(OpTable& table) {

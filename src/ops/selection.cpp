@@ -1,8 +1,10 @@
 #include "ops/selection.h"
 
 #include "core/mismatch.h"
-#include "ops/common.h"
+#include "ops/blocks.h"
+#include "ops/dims.h"
 #include "ops/quantized.h"
+#include "ops/wide_totals.h"
 
 namespace rushlight {
 namespace {
@@ -19,14 +21,34 @@ class Selection {
     for (const Selector& selector : selectors) add_offsets(tensor, selector);
     lay_out_frame(tensor, selectors);
     // With nothing to read, PyTorch lets an index pass unless its dimension is empty.
-    if (bad_ && offsets_.numel() > 0 && (frame_.numel() > 0 || bad_->size == 0)) {
+    if (bad_ && IntList(index_shape_).numel() > 0 && (frame_.numel() > 0 || bad_->size == 0)) {
       fail<IndexError>("index ", bad_->index, " is out of bounds for dimension ", bad_->dim,
                        " with size ", bad_->size, " (the indexed shape is ", tensor.shape(), ")");
     }
   }
 
   [[nodiscard]] const Tensor& frame() const { return frame_; }
-  [[nodiscard]] const Tensor& offsets() const { return offsets_; }
+
+  // Calls `move(plain, frame, offsets)`, where `plain` broadcasts to the frame. Indices that
+  // broadcast against each other have their offsets added a block at a time.
+  template <class Move>
+  void transfer(const Tensor& plain, const Move& move) const {
+    if (!last_offsets_.defined()) return move(plain, frame_, offsets_);
+    const Blocks blocks(frame_.shape(), {}, frame_.device(), IntList(index_shape_).numel());
+    if (blocks.is_single() || offsets_.shape() == last_offsets_.shape())
+      return move(plain, frame_, offsets_ + last_offsets_);
+    const no_grad guard;
+    blocks.each([&](const Block& block) {
+      const auto part = [&](const Tensor& whole) { return block.of(expand(whole, frame_.shape())); };
+      move(part(plain), block.of(frame_), unexpanded(part(offsets_)) + unexpanded(part(last_offsets_)));
+    });
+  }
+
+  void write(const Tensor& values, std::optional<Reduction> combine) const {
+    transfer(values, [&](const Tensor& part, const Tensor& frame, const Tensor& offsets) {
+      backend_of(frame).scatter(frame, offsets, part, combine);
+    });
+  }
 
   // The result's dimensions lie in memory in the order that the tensor's and the indices' do.
   [[nodiscard]] Geometry result_geometry(const Tensor& tensor, const Selectors& selectors) const {
@@ -35,8 +57,8 @@ class Selection {
     if (tensor.is_contiguous() && std::ranges::find(shape, 1) == shape.end() &&
         std::ranges::all_of(selectors, [](const Selector& s) { return s.index.is_contiguous(); }))
       return contiguous_geometry(shape);
-    const IntList index_shape = offsets_.shape().first(offsets_.dim() - trailing_);
-    Dims lined_up = offsets_.geometry().sizes;
+    const IntList index_shape = index_shape_;
+    Dims lined_up = joined(index_shape, Dims(trailing_, 1));
     while (lined_up.size() < shape.size()) lined_up.insert_at(0, 1);
     SmallVector<Dims, 3> votes{frame_.geometry().strides};
     for (const Selector& selector : selectors) {
@@ -78,15 +100,17 @@ class Selection {
     }
     part = part.to(tensor.device());
     if (!offsets_.defined()) {
+      index_shape_ = part.geometry().sizes;
       offsets_ = std::move(part);
       return;
     }
-    if (Dims shape = offsets_.geometry().sizes; !broadcast_into(shape, part.shape())) {
+    if (const Dims earlier = index_shape_; !broadcast_into(index_shape_, part.shape())) {
       fail<IndexError>(
           "index: shape mismatch: indexing tensors could not be broadcast together with shapes ",
-          offsets_.shape(), " and ", part.shape(), show_broadcast(offsets_.shape(), part.shape()));
+          earlier, " and ", part.shape(), show_broadcast(earlier, part.shape()));
     }
-    offsets_ = offsets_ + part;
+    if (last_offsets_.defined()) offsets_ = offsets_ + last_offsets_;
+    last_offsets_ = std::move(part);
   }
 
   // The indices' dimensions replace those that they index if these are adjacent, and else go first.
@@ -101,20 +125,22 @@ class Selection {
       }
     }
     trailing_ = std::ssize(frame.sizes) - place;
-    for (const int64_t size : offsets_.shape()) {
+    for (const int64_t size : index_shape_) {
       frame.sizes.insert_at(place, size);
       frame.strides.insert_at(place++, 0);
     }
     checked_numel("index", frame.sizes);
     frame_ = alias(tensor, std::move(frame));
     if (trailing_ == 0) return;
-    Dims padded = offsets_.geometry().sizes;
-    for (int64_t i = 0; i < trailing_; ++i) padded.push_back(1);
-    offsets_ = view(offsets_, padded);
+    for (Tensor* offsets : {&offsets_, &last_offsets_}) {
+      if (offsets->defined()) *offsets = view(*offsets, joined(offsets->shape(), Dims(trailing_, 1)));
+    }
   }
 
   Tensor frame_;
   Tensor offsets_;
+  Tensor last_offsets_;  // those of the last of several indices, still to be added
+  Dims index_shape_;
   int64_t trailing_ = 0;
   std::optional<BadIndex> bad_;
 };
@@ -147,7 +173,9 @@ Tensor take_selected(const Tensor& input, const Selectors& selectors) {
   const Selection selection(input, selectors);
   Tensor result = allocate("index", backend_of(input), selection.result_geometry(input, selectors),
                            input.dtype());
-  backend_of(input).gather(result, selection.frame(), selection.offsets());
+  selection.transfer(result, [](const Tensor& out, const Tensor& frame, const Tensor& offsets) {
+    backend_of(out).gather(out, frame, offsets);
+  });
   if (!should_record(input)) return result;
   attach(result, selection_node("IndexBackward0", edges_of(input), selectors, nullptr,
                                 [](Backward& pass, const Selectors& saved) {
@@ -180,10 +208,18 @@ void put_selected(const Tensor& target, const Selectors& selectors, const Tensor
                                            zeros({}, pass.grad().options()), false);
                           });
   }
-  backend_of(target).scatter(
-      selection.frame(), selection.offsets(),
-      may_overlap(values, target) ? duplicate(values, values.dtype()) : values,
-      accumulate ? std::optional(Reduction::Sum) : std::nullopt);
+  const std::optional<Reduction> combine = accumulate ? std::optional(Reduction::Sum) : std::nullopt;
+  if (needs_wide_totals(target, combine)) {
+    with_wide_totals(
+        target, selection.frame().numel(),
+        [&](const Tensor& from) { return take_selected(from, selectors); },
+        [&](const Tensor& to, const Tensor& own) { Selection(to, selectors).write(own, {}); },
+        [&](const Tensor& totals) {
+          Selection(totals, selectors).write(unexpanded(values).to(totals.dtype()), combine);
+        });
+  } else {
+    selection.write(may_overlap(values, target) ? duplicate(values, values.dtype()) : values, combine);
+  }
   finish_write(target, std::move(node));
 }
 

@@ -34,6 +34,7 @@ inline Tensor write_target(const Tensor& input, Into into) {
 }
 
 void register_diagonals(OpTable& table);
+void register_distances(OpTable& table);
 void register_einsum(OpTable& table);
 void register_factories(OpTable& table);
 void register_finite_differences(OpTable& table);

@@ -34,11 +34,23 @@ Tensor normalised(const char* op, const Tensor& x, int64_t dim, bool logarithm) 
 
 Tensor input_grad(const Tensor& g, const Tensor& y, int64_t dim, bool logarithm) {
   const SoftmaxKernels* kernels = kernels_for(y, dim);
-  if (kernels == nullptr || should_record(g, y))
-    return logarithm ? addcmul(g, exp(y), -sum(g, dim, true)) : y * (g - sum(g * y, dim, true));
+  if (kernels == nullptr || should_record(g, y)) {
+    // A row that was all -inf is NaN, which must not reach the input if nothing used the row.
+    if (logarithm) {
+      const Tensor total = sum(g, dim, true);
+      return addcmul(g, exp(muted(y, total)), -total);
+    }
+    const Tensor shares = muted(y, g);
+    return shares * (g - sum(g * shares, dim, true));
+  }
   Tensor result = allocate("softmax", backend_of(y), y.shape(), y.dtype());
   kernels->backward(as_rows(result), as_rows(g), as_rows(y), logarithm);
   return result;
+}
+
+// Only a half type, which is widened, needs blocks.
+Blocks blocks_for(const Tensor& x, int64_t dim) {
+  return Blocks(x, compute_dtype(x.dtype()) == x.dtype() ? DimSet::all() : DimSet::only(dim));
 }
 
 Tensor softmax_of(const char* op, const Tensor& given, int64_t dim, std::optional<DType> dtype,
@@ -48,12 +60,17 @@ Tensor softmax_of(const char* op, const Tensor& given, int64_t dim, std::optiona
     fail<NotImplementedError>(op, ": needs a floating-point tensor, not ", input.dtype(),
                               "; call float() first, or pass dtype=");
   const int64_t axis = wrap_dim(op, dim, input.dim());
-  Tensor result = normalised(op, widened(input.detach()), axis, logarithm).to(input.dtype());
+  Tensor result = blocks_for(input, axis).map(
+      [&](const Tensor& x) { return normalised(op, widened(x), axis, logarithm).to(x.dtype()); },
+      input.detach());
   if (!should_record(input)) return result;
   Ref<Node> node = make_node(
       logarithm ? "LogSoftmaxBackward0" : "SoftmaxBackward0", edges_of(input),
       [axis, logarithm](Backward& pass) {
-        pass.give(0, input_grad(widened(pass.grad()), widened(pass.saved(0)), axis, logarithm));
+        const auto derivative = [&](const Tensor& g, const Tensor& y) {
+          return input_grad(widened(g), widened(y), axis, logarithm).to(y.dtype());
+        };
+        pass.give(0, blocks_for(pass.grad(), axis).map(derivative, pass.grad(), pass.saved(0)));
       });
   node->save_output(result);
   attach(result, std::move(node));
@@ -80,7 +97,9 @@ Tensor logsumexp(const Tensor& input, IntList dim, bool keepdim) {
       alias(total.to(inexact_dtype(input.dtype())).contiguous(), contiguous_geometry(plan.shape)),
       input, plan.dims, "LogsumexpBackward0",
       [](const Tensor& g, const Tensor& values, const Tensor& result) {
-        return g * conj(exp(values - result));
+        // Nothing flows back from a total of nothing, and no NaN from one that nothing used.
+        const Tensor shift = result.is_complex() ? result : where(isneginf(result), 0, result);
+        return weighed(conj(exp(values - shift)), g);
       });
 }
 

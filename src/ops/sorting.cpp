@@ -14,20 +14,53 @@ int64_t length_of(const Tensor& input, int64_t axis) {
   return input.dim() > 0 ? input.shape()[axis] : 1;
 }
 
+// `fill(out, rows, extras...)` works on contiguous matrices, and leaves `count` positions for each row.
+template <class Fill, class... Extras>
+Tensor positions_by_rows(const char* op, const Tensor& input, int64_t axis, int64_t count,
+                         const Fill& fill, const Extras&... extras) {
+  check_real(op, input);
+  const auto as_rows = [axis](const Tensor& x) {
+    return view(transpose(x, axis, -1).contiguous(), {-1, length_of(x, axis)});
+  };
+  const auto positions = [&](const Tensor& x, const Extras&... others) {
+    Dims shape = x.geometry().sizes;
+    if (!shape.empty()) {
+      shape[axis] = count;
+      std::swap(shape[axis], shape.back());
+    }
+    const Tensor out = allocate(op, backend_of(x), shape, int64);
+    if (out.numel() > 0 && count > 0) fill(view(out, {-1, count}), as_rows(x), as_rows(others)...);
+    const Tensor result = transpose(out, axis, -1);
+    return result.is_contiguous() ? alias(result, contiguous_geometry(result.shape()))
+                                  : result.contiguous();
+  };
+  // Rows that are read where they lie need no blocks.
+  const bool is_direct = axis + 1 >= input.dim() && input.is_contiguous() &&
+                         compute_dtype(input.dtype()) == input.dtype();
+  return Blocks(input, is_direct ? DimSet::all() : DimSet::only(axis))
+      .map(positions, input.detach(), extras...);
+}
+
 // The positions of the first `count` elements in sorted order along `axis`.
 Tensor first_in_order(const char* op, const Tensor& input, int64_t axis, int64_t count,
                       bool descending) {
-  check_real(op, input);
-  const Tensor rows = transpose(input.detach(), axis, -1).contiguous();
-  Dims shape = rows.geometry().sizes;
-  if (!shape.empty()) shape.back() = count;
-  const Tensor order = allocate(op, backend_of(input), shape, int64);
-  if (order.numel() > 0 && count > 0)
-    backend_of(input).sort(view(order, {-1, count}), view(rows, {-1, length_of(input, axis)}),
-                           descending);
-  const Tensor result = transpose(order, axis, -1);
-  return result.is_contiguous() ? alias(result, contiguous_geometry(result.shape()))
-                                : result.contiguous();
+  return positions_by_rows(op, input, axis, count, [&](const Tensor& order, const Tensor& rows) {
+    backend_of(rows).sort(order, rows, descending);
+  });
+}
+
+// The positions of the elements at `ranks`, which has the input's other sizes.
+Tensor at_ranks(const char* op, const Tensor& input, int64_t axis, const Tensor& ranks) {
+  const auto fill = [](const Tensor& positions, const Tensor& rows, const Tensor& wanted) {
+    if (!backend_of(rows).select_ranks(positions, rows, wanted))
+      positions.copy_(take_unchecked(argsort(rows, 1), 1, wanted));
+  };
+  return positions_by_rows(op, input, axis, length_of(ranks, axis), fill, ranks);
+}
+
+// NaN sorts last, so the count of numbers tells both where they end and where the first NaN is.
+Tensor count_of_numbers(const Tensor& input, int64_t axis) {
+  return length_of(input, axis) - sum(isnan(input), axis, true);
 }
 
 ValuesIndices at_positions(const Tensor& input, int64_t axis, const Tensor& positions, bool keepdim,
@@ -45,16 +78,14 @@ int64_t nonempty_dim(const char* op, const Tensor& input, int64_t dim) {
   return axis;
 }
 
-// NaN sorts last, so the count of numbers tells both where they end and where the first NaN is.
 ValuesIndices middle(const char* op, const Tensor& input, int64_t dim, bool keepdim,
                      bool skips_nan) {
   const int64_t axis = nonempty_dim(op, input, dim);
   const int64_t length = length_of(input, axis);
-  const Tensor order = first_in_order(op, input, axis, length, false);
-  const Tensor numbers = sum(~isnan(input), axis, true);
+  const Tensor numbers = count_of_numbers(input, axis);
   const Tensor rank = skips_nan ? floor_divide(clamp(numbers - 1, 0), 2)
                                 : where(numbers < length, numbers, (length - 1) / 2);
-  return at_positions(input, axis, take_unchecked(order, axis, rank), keepdim,
+  return at_positions(input, axis, at_ranks(op, input, axis, rank), keepdim,
                       skips_nan ? "NanmedianBackward1" : "MedianBackward1");
 }
 
@@ -89,22 +120,26 @@ Tensor quantile_of(const char* op, const Tensor& input, const Operand& q,
       dim && input.dim() > 0
           ? squeeze(transpose(unsqueeze(input, -1), plan.listed[0], -1), plan.listed[0])
           : flatten(input);
-  const Tensor sorted = sort(rows).values;
+  const int64_t last = rows.dim() - 1;
   // A float32 rank is as in PyTorch, while it can still tell all the positions apart.
   const DType rank_dtype =
       plan.count > (1 << 24) ? backend_of(input).at_best(float64) : compute_dtype(input.dtype());
-  const Tensor numbers = sum(~isnan(sorted), -1, true);
+  const Tensor numbers = count_of_numbers(rows, last);
   Tensor ranks = flatten(shares).to(rank_dtype) * clamp(numbers - 1, 0);
   if (!skips_nan) ranks = where(numbers < plan.count, plan.count - 1, ranks);
 
   const auto at = [&](const Tensor& whole_ranks) {
-    return take_unchecked(sorted, sorted.dim() - 1, whole_ranks.long_());
+    return take_unchecked(rows, last, at_ranks(op, rows, last, whole_ranks.long_()));
+  };
+  const auto between = [&](const Operand& weight) {
+    const Tensor both = at(cat({floor(ranks), ceil(ranks)}, last));
+    return lerp(slice(both, last, 0, shares.numel()), slice(both, last, shares.numel()), weight);
   };
   Tensor values;
   if (method == "linear") {
-    values = lerp(at(floor(ranks)), at(ceil(ranks)), frac(ranks).to(input.dtype()));
+    values = between(frac(ranks).to(input.dtype()));
   } else if (method == "midpoint") {
-    values = lerp(at(floor(ranks)), at(ceil(ranks)), 0.5);
+    values = between(0.5);
   } else if (method == "lower" || method == "higher") {
     values = at(method == "lower" ? floor(ranks) : ceil(ranks));
   } else if (method == "nearest") {
@@ -145,9 +180,10 @@ ValuesIndices kthvalue(const Tensor& input, int64_t k, int64_t dim, bool keepdim
   if (k < 1 || k > length_of(input, axis))
     fail("kthvalue: selected number k out of range: got ", k, ", but must be from 1 to ",
          length_of(input, axis));
-  const Tensor order = first_in_order("kthvalue", input, axis, k, false);
-  return at_positions(input, axis, input.dim() > 0 ? slice(order, axis, k - 1).clone() : order,
-                      keepdim, "KthvalueBackward0");
+  const Dims shape = Reduced("kthvalue", input, DimSet::only(axis), true).shape;
+  const Tensor ranks = full(shape, k - 1, {int64, input.device()});
+  return at_positions(input, axis, at_ranks("kthvalue", input, axis, ranks), keepdim,
+                      "KthvalueBackward0");
 }
 
 Tensor median(const Tensor& input) { return middle_of_all("median", input, false); }
@@ -161,13 +197,17 @@ ValuesIndices nanmedian(const Tensor& input, int64_t dim, bool keepdim) {
 
 ValuesIndices mode(const Tensor& input, int64_t dim, bool keepdim) {
   const int64_t axis = nonempty_dim("mode", input, dim);
-  const auto [sorted, order] = sort(input.detach(), axis);
-  if (input.dim() == 0) return at_positions(input, axis, order, keepdim, "ModeBackward0");
-  const Tensor positions = positions_along(input, axis);
-  const Tensor starts_run =
-      sorted != cat({slice(sorted, axis, 0, 1), slice(sorted, axis, 0, -1)}, axis);
-  const Tensor run_so_far = positions - cummax(where(starts_run, positions, 0), axis).values;
-  return at_positions(input, axis, take_unchecked(order, axis, argmax(run_so_far, axis, true)),
+  const auto commonest = [axis](const Tensor& x) {
+    Tensor order = argsort(x, axis);
+    if (x.dim() == 0) return order;
+    const Tensor sorted = take_unchecked(x, axis, order);
+    const Tensor goes_on = zeros(x.shape(), {bool_, x.device()});
+    eq(slice(sorted, axis, 1), slice(sorted, axis, 0, -1), Into::out(slice(goes_on, axis, 1)));
+    const Tensor positions = positions_along(x, axis);
+    const Tensor behind = running("mode", Reduction::Max, where(goes_on, 0, positions), axis, int64);
+    return take_unchecked(order, axis, argmin(behind.sub_(positions), axis, true));
+  };
+  return at_positions(input, axis, Blocks(input, DimSet::only(axis)).map(commonest, input.detach()),
                       keepdim, "ModeBackward0");
 }
 

@@ -5,6 +5,7 @@
 #include <numbers>
 
 #include "core/host.h"
+#include "ops/blocks.h"
 #include "ops/pointwise.h"
 #include "ops/table.h"
 
@@ -121,14 +122,20 @@ Tensor logit(const Tensor& input, std::optional<double> eps) {
   check_real("logit", input);
   const bool limits = eps && *eps >= 0;
   const double low = limits ? *eps : 0;
-  Tensor limited = widened(input.detach());
-  if (limits) limited = where(limited < low, low, where(limited > 1 - low, 1 - low, limited));
-  Tensor result = like_input(log(limited / (1 - limited)), input);
+  const auto values = [=](const Tensor& part) {
+    Tensor x = widened(part);
+    if (limits) x = where(x < low, low, where(x > 1 - low, 1 - low, x));
+    return like_input(log(x / (1 - x)), part);
+  };
+  Tensor result = Blocks(input).map(values, input.detach());
   if (!should_record(input)) return result;
-  Ref<Node> node = make_node("LogitBackward0", edges_of(input), [limits, low](Backward& pass) {
-    const Tensor x = widened(pass.saved(0));
+  const auto derivative = [=](const Tensor& g, const Tensor& part) {
+    const Tensor x = widened(part);
     const Tensor outside = (x < low) | (x > 1 - low);
-    pass.give(0, where(outside, limits ? 0 : NAN, pass.grad() / where(outside, 1, x * (1 - x))));
+    return where(outside, limits ? 0 : NAN, g / where(outside, 1, x * (1 - x)));
+  };
+  Ref<Node> node = make_node("LogitBackward0", edges_of(input), [derivative](Backward& pass) {
+    pass.give(0, Blocks(pass.grad()).map(derivative, pass.grad(), pass.saved(0)));
   });
   node->save(input);
   attach(result, std::move(node));

@@ -15,6 +15,23 @@ void warn_no_freedom(const char* op) {
        "(): degrees of freedom is <= 0: the correction must be less than the number of values"}));
 }
 
+// The sum of the squared distances from the mean, in the widest real dtype.
+Tensor squared_deviations(const char* op, const Tensor& x, const Reduced& plan) {
+  const Tensor centre = mean(x, IntList(plan.listed), true, compute_dtype(x.dtype()));
+  const DType wide = backend_of(x).at_best(float64);
+  BlockTotals squares(x, plan);
+  BlockTotals sums(x, plan);
+  Blocks(x).each([&](const Block& block) {
+    const Tensor deviations = widened(block.of(x)) - block.of(centre);
+    const Reduced part(op, deviations, plan.dims, true);
+    squares.add(block, sum_of_squares(op, deviations, part));
+    sums.add(block, reduce(op, Reduction::Sum, deviations, part, promote_types(x.dtype(), wide), 0));
+  });
+  if (plan.count == 0) return squares.get();
+  // The mean was rounded, which the deviations' own mean shows.
+  return squares.get().sub_(abs(sums.get()).square_().div_(plan.count)).clamp_(0);
+}
+
 Tensor spread(const char* op, const Tensor& input, DimList dim, double correction, bool keepdim,
               bool root) {
   if (!is_inexact(input.dtype()))
@@ -23,23 +40,15 @@ Tensor spread(const char* op, const Tensor& input, DimList dim, double correctio
   const Reduced plan(op, input, dim, keepdim);
   const double freedom = std::max(static_cast<double>(plan.count) - correction, 0.0);
   if (freedom == 0) warn_no_freedom(op);
-  const Tensor x = widened(input.detach());
-  const Tensor deviations = x - mean(x, dim, true);
-  Tensor variance = sum_of_squares(op, deviations, plan);
-  if (plan.count > 0) {
-    // The mean was rounded, which the deviations' own mean shows.
-    const Tensor drift = abs(reduce(op, Reduction::Sum, deviations, plan,
-                                    promote_types(x.dtype(), variance.dtype()), 0));
-    variance = clamp(variance - square(drift) / plan.count, 0);
-  }
-  variance /= freedom;
-  return derive_reduction((root ? sqrt(variance) : variance).to(real_dtype(input.dtype())), input,
-                          plan.dims, root ? "StdBackward0" : "VarBackward0",
-                          [root, freedom, dims = plan.listed](const Tensor& g, const Tensor& values,
-                                                              const Tensor& result) {
-                            const Tensor slope = root ? where(result == 0, 0, g / result) : g * 2;
-                            return slope / freedom * (values - mean(values, IntList(dims), true));
-                          });
+  Tensor variance = squared_deviations(op, input.detach(), plan).div_(freedom);
+  return derive_reduction(
+      (root ? variance.sqrt_() : variance).to(real_dtype(input.dtype())), input, plan.dims,
+      root ? "StdBackward0" : "VarBackward0",
+      [root, freedom, dims = plan.listed](const Tensor& g, const Tensor& x, const Tensor& result) {
+        const Tensor slope = root ? where(result == 0, 0, g / result) : g * 2;
+        return slope / freedom * (x - mean(x, IntList(dims), true));
+      },
+      root);
 }
 
 void check_weights(const char* name, const Tensor& weights, int64_t observations, bool whole) {
@@ -94,8 +103,14 @@ std::pair<Tensor, Tensor> std_mean(const Tensor& input, DimList dim, double corr
 }
 
 Tensor nansum(const Tensor& input, DimList dim, bool keepdim, std::optional<DType> dtype) {
-  return sum(is_inexact(input.dtype()) ? where(isnan(input), 0, input) : input, dim, keepdim,
-             dtype);
+  if (!is_inexact(input.dtype())) return sum(input, dim, keepdim, dtype);
+  const auto numbers = [](const Tensor& x) { return where(isnan(x), 0, x); };
+  const DType result = dtype.value_or(input.dtype());
+  if (should_record(input) || !is_floating_point(result) || input.is_complex())
+    return sum(numbers(input), dim, keepdim, dtype);
+  return sum_of_terms("nansum", input, Reduced("nansum", input, dim, keepdim),
+                      [&](const Block& block) { return numbers(block.of(input)).to(result); })
+      .to(result);
 }
 
 Tensor nanmean(const Tensor& input, DimList dim, bool keepdim, std::optional<DType> dtype) {

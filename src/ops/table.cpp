@@ -89,6 +89,7 @@ void register_ops(OpTable& table) {
   register_unary(table);
   register_views(table);
   register_diagonals(table);
+  register_distances(table);
   register_einsum(table);
   register_factories(table);
   register_finite_differences(table);

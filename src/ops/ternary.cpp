@@ -1,6 +1,7 @@
 // Element-wise ops of three operands, and those that work on the bits of floats.
 #include <cmath>
 
+#include "ops/blocks.h"
 #include "ops/pointwise.h"
 #include "ops/table.h"
 
@@ -18,12 +19,23 @@ void check_factor(const char* op, const Scalar& value, DType dtype) {
 }
 
 Tensor as_tensor_like(const Operand& operand, const Tensor& model) {
-  return where(ones_like(model, {bool_}), operand, model);
+  const bool fits = operand.is_tensor() && operand.tensor().dtype() == model.dtype() &&
+                    operand.tensor().shape() == model.shape() && model.dim() > 0;
+  return fits ? operand.tensor() : where(ones_like(model, {bool_}), operand, model);
 }
 
 DType integer_of_size(DType dtype) {
   if (element_size(dtype) == 2) return int16;
   return element_size(dtype) == 4 ? int32 : int64;
+}
+
+// Floats of one sign are in the order of their bits.
+Tensor step_toward(const Tensor& x, const Tensor& goal) {
+  const Tensor start = where(x == 0, copysign(0, goal), x);
+  const Tensor grows = (x == 0) | ((goal > x) == (x > 0));
+  const Tensor bits = view(start, integer_of_size(x.dtype()));
+  const Tensor moved = view(where(grows, bits + 1, bits - 1), x.dtype());
+  return where(isnan(x) | isnan(goal), NAN, where(x == goal, goal, moved));
 }
 
 // x * 2^n for a whole n, in two steps, since 2^n alone may overflow.
@@ -123,24 +135,25 @@ MantissaExponent frexp(const Tensor& input) {
   return {times_power_of_two(x, -exponent).to(input.dtype()), exponent.int_()};
 }
 
-// Floats of one sign are in the order of their bits.
 Tensor nextafter(const Operand& input, const Operand& other, Into into) {
   return compose("nextafter", input, into, [&](const Operand& from) {
     const Tensor model = (from + other).detach();
     if (!model.is_floating_point())
       fail<NotImplementedError>("nextafter: needs floating-point tensors, not ", model.dtype());
     const Tensor x = as_tensor_like(from, model);
-    const Tensor goal = as_tensor_like(other, model).detach();
-    const Tensor start = where(x == 0, copysign(0, goal), x.detach());
-    const Tensor grows = (x == 0) | ((goal > x) == (x > 0));
-    const Tensor bits = view(start, integer_of_size(model.dtype()));
-    const Tensor moved = view(where(grows, bits + 1, bits - 1), model.dtype());
-    return derive(where(isnan(x) | isnan(goal), NAN, where(x == goal, goal, moved)), x,
+    return derive(Blocks(x).map(step_toward, x.detach(), as_tensor_like(other, model).detach()), x,
                   "NextafterBackward0", [](const Tensor& grad) { return grad; });
   });
 }
 
+Tensor muted(const Tensor& input, const Tensor& weight) {
+  static constexpr Pointwise op{"mul", id<scalar::Muted>, Common, "MutedBackward0", {kUnchanged}};
+  const bool is_real = input.is_floating_point() && !weight.is_complex();
+  return is_real ? apply(op, {input, weight.detach()}) : input;
+}
+
 void register_ternary(OpTable& table) {
+  table.add("_weighed(input, weight)", weighed, kFunction, "");
   table.add("addcmul(input, tensor1, tensor2, *, value=1)", addcmul, kPointwise,
             "input + value * tensor1 * tensor2.");
   table.add("addcdiv(input, tensor1, tensor2, *, value=1)", addcdiv, kPointwise,

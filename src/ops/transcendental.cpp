@@ -2,6 +2,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "ops/blocks.h"
 #include "ops/pointwise.h"
 
 namespace rushlight {
@@ -20,6 +21,12 @@ Tensor complex_log(const char* op, const Tensor& input, double log_of_base, Into
     const Tensor natural = log(widened(z.tensor()));
     return complex(real(natural) / log_of_base, imag(natural) / log_of_base).to(input.dtype());
   });
+}
+
+Tensor gap(const Operand& a, const Operand& b) {
+  static constexpr Pointwise op{
+      "sub", id<scalar::Gap>, ToFloat, "SubBackward0", {kUnchanged, kNegated}};
+  return apply(op, {a, b});
 }
 
 }  // namespace
@@ -184,13 +191,15 @@ Tensor atanh(const Tensor& input, Into into) {
 }
 
 Tensor sinc(const Tensor& input, Into into) {
-  return compose("sinc", input, into, [](const Operand& x) {
-    const Tensor angle = widened(x.tensor()) * std::numbers::pi;
+  static constexpr auto kValues = [](const Tensor& x) {
+    const Tensor angle = widened(x) * std::numbers::pi;
     const Tensor is_zero = angle == 0;
     const Tensor safe = where(is_zero, 1, angle);
     // The start of the series gives zero its first two derivatives.
-    return where(is_zero, 1 - square(angle) / 6, sin(safe) / safe)
-        .to(inexact_dtype(x.tensor().dtype()));
+    return where(is_zero, 1 - square(angle) / 6, sin(safe) / safe).to(inexact_dtype(x.dtype()));
+  };
+  return compose("sinc", input, into, [](const Operand& x) {
+    return Blocks(x.tensor()).map_and_rerun("SincBackward0", kValues, x.tensor());
   });
 }
 
@@ -199,16 +208,20 @@ Tensor logaddexp(const Operand& input, const Operand& other, Into into) {
                                 id<scalar::LogAddExp>,
                                 ToFloat,
                                 "LogaddexpBackward0",
-                                {RUSHLIGHT_PARTIAL(kA | kB, g * sigmoid(v.a - v.b)),
-                                 RUSHLIGHT_PARTIAL(kA | kB, g * sigmoid(v.b - v.a))}};
+                                {RUSHLIGHT_PARTIAL(kA | kB, g * sigmoid(gap(v.a, v.b))),
+                                 RUSHLIGHT_PARTIAL(kA | kB, g * sigmoid(gap(v.b, v.a)))}};
   if (!is_complex(result_type({input, other}))) return apply(op, {input, other}, into);
   return compose("logaddexp", input, into, [&](const Operand& a) {
     const Tensor first_is_larger = real(a - other) > 0;
     const Tensor larger = where(first_is_larger, a, other);
     const Tensor smaller = where(first_is_larger, other, a);
+    // Equal infinities have no difference.
+    const Tensor is_endless = isinf(real(larger)) & (real(smaller) == real(larger));
+    const Tensor total =
+        where(is_endless, where(real(larger) < 0, smaller, log(exp(smaller) + exp(larger))).detach(),
+              larger + log1p(exp(smaller - larger)));
     // exp() forgets a NaN imaginary part beside a real part of -inf.
-    return where(isnan(larger) | isnan(smaller), std::complex<double>(NAN, NAN),
-                 larger + log1p(exp(smaller - larger)));
+    return where(isnan(larger) | isnan(smaller), std::complex<double>(NAN, NAN), total);
   });
 }
 
@@ -217,8 +230,8 @@ Tensor logaddexp2(const Operand& input, const Operand& other, Into into) {
                                 id<scalar::LogAddExp2>,
                                 ToFloat,
                                 "Logaddexp2Backward0",
-                                {RUSHLIGHT_PARTIAL(kA | kB, g * sigmoid((v.a - v.b) * ln2)),
-                                 RUSHLIGHT_PARTIAL(kA | kB, g * sigmoid((v.b - v.a) * ln2))}};
+                                {RUSHLIGHT_PARTIAL(kA | kB, g * sigmoid(gap(v.a, v.b) * ln2)),
+                                 RUSHLIGHT_PARTIAL(kA | kB, g * sigmoid(gap(v.b, v.a) * ln2))}};
   return apply(op, {input, other}, into);
 }
 

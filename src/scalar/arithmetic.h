@@ -262,6 +262,21 @@ struct Lerp : Formula<3, kInexact> {
   }
 };
 
+struct Muted : Formula<2, kFloats> {
+  template <class T>
+  RUSHLIGHT_INLINE static T apply(T x, T weight) {
+    return select(weight == T(0) && is_nan(x * weight), T(0), x);
+  }
+};
+
+/// A difference, which is zero between equal infinities too.
+struct Gap : Formula<2, kFloats> {
+  template <class T>
+  RUSHLIGHT_INLINE static T apply(T a, T b) {
+    return select(a == b, T(0), a - b);
+  }
+};
+
 RUSHLIGHT_WORD_FORMULA(Copysign, copysign, 2, kFloats);
 RUSHLIGHT_WORD_FORMULA(Fmod, fmod, 2, kReal, kTranscendental);
 RUSHLIGHT_WORD_FORMULA(Gcd, gcd, 2, kIntegers, kTranscendental);
@@ -269,6 +284,6 @@ RUSHLIGHT_WORD_FORMULA(Gcd, gcd, 2, kIntegers, kTranscendental);
 using ArithmeticFormulas =
     FormulaList<Neg, Abs, Sgn, Conj, Square, Cube, Reciprocal, Relu, ReluGrad, Add, Sub, AddScaled,
                 Mul, Div, TruncDiv, Remainder, FloorDiv, Maximum, Minimum, Clamp, Where, Trunc,
-                Round, Floor, Ceil, Frac, Heaviside, Fmax, Fmin, Lerp, Copysign, Fmod, Gcd>;
+                Round, Floor, Ceil, Frac, Heaviside, Fmax, Fmin, Lerp, Muted, Gap, Copysign, Fmod, Gcd>;
 
 }  // namespace rushlight::scalar

@@ -175,7 +175,8 @@ struct BinaryEntropyGrad : Formula<3, kFloats, kDivision> {
 struct LogitEntropy : Formula<2, kFloats, kTranscendental> {
   template <class T>
   RUSHLIGHT_INLINE static T apply(T x, T target) {
-    return ((T(1) - target) * x) + log1p_exp(-x);
+    const T slope = select(x > T(0), T(1) - target, -target);
+    return (Muted::apply(x, slope) * slope) + log1p(exp(-abs(x)));
   }
 };
 

@@ -54,12 +54,9 @@ FUNCTION T draw_poisson(Draws* draws, T rate) {
   return arrivals;
 }
 
-// Marsaglia and Tsang's method. A shape below 1 is raised by 1, and the value scaled back.
-FUNCTION T draw_gamma(Draws* draws, T shape) {
-  if (isnan(shape) || shape < 0) return NOT_A_NUMBER;
-  if (shape == 0 || isinf(shape)) return shape;
-  const T scale = shape < 1 ? pow(1 - next_unit(draws), 1 / shape) : 1;
-  const T d = (shape < 1 ? shape + 1 : shape) - (1.0F / 3);  // a float, as in PyTorch
+// Marsaglia and Tsang's method, which needs a shape of 1 or more.
+FUNCTION T large_gamma(Draws* draws, T shape) {
+  const T d = shape - (1.0F / 3);  // a float, as in PyTorch
   for (;;) {
     const T x = next_normal(draws);
     const T root = 1 + (x / sqrt(9 * d));
@@ -67,8 +64,18 @@ FUNCTION T draw_gamma(Draws* draws, T shape) {
     const T cube = root * root * root;
     const T u = 1 - next_unit(draws);
     if (u < 1 - (REAL(0.0331) * x * x * x * x) ||
-        log(u) < (x * x / 2) + (d * (1 - cube + log(cube)))) return scale * d * cube;
+        log(u) < (x * x / 2) + (d * (1 - cube + log(cube)))) return d * cube;
   }
+}
+
+// A shape below 1 is raised by 1, and the value scaled back.
+FUNCTION T draw_gamma(Draws* draws, T shape, bool as_logarithm) {
+  if (isnan(shape) || shape < 0) return NOT_A_NUMBER;
+  if (shape == 0 || isinf(shape)) return as_logarithm ? log(shape) : shape;
+  const T unit = shape < 1 ? 1 - next_unit(draws) : 1;
+  const T value = large_gamma(draws, shape < 1 ? shape + 1 : shape);
+  if (as_logarithm) return log(value) + (log(unit) / shape);
+  return shape < 1 ? pow(unit, 1 / shape) * value : value;
 }
 
 // The logarithm of the chance of k successes in n trials, less what does not depend on k.
@@ -116,7 +123,7 @@ FUNCTION T draw_binomial(Draws* draws, T n, T p) {
 // `law` is the number of a Law.
 FUNCTION T draw_from(int law, Draws* draws, T first, T second) {
   if (law == 0) return draw_poisson(draws, first);
-  return law == 1 ? draw_gamma(draws, first) : draw_binomial(draws, first, second);
+  return law < 3 ? draw_gamma(draws, first, law == 2) : draw_binomial(draws, first, second);
 }
 
 )

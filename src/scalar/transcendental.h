@@ -87,18 +87,17 @@ struct Exp2 : Formula<1, kInexact, kTranscendental> {
   }
 };
 
-// Equal infinities have no difference.
 struct LogAddExp : Formula<2, kFloats, kTranscendental> {
   template <class T>
   RUSHLIGHT_INLINE static T apply(T a, T b) {
-    return Maximum::apply(a, b) + log1p(exp(select(a == b, T(0), -abs(a - b))));
+    return Maximum::apply(a, b) + log1p(exp(-abs(Gap::apply(a, b))));
   }
 };
 
 struct LogAddExp2 : Formula<2, kFloats, kTranscendental> {
   template <class T>
   RUSHLIGHT_INLINE static T apply(T a, T b) {
-    const T gap = select(a == b, T(0), -abs(a - b)) * T(std::numbers::ln2);
+    const T gap = -abs(Gap::apply(a, b)) * T(std::numbers::ln2);
     return Maximum::apply(a, b) + (log1p(exp(gap)) / T(std::numbers::ln2));
   }
 };

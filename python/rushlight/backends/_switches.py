@@ -1,21 +1,28 @@
-"""The top-level switches, and the means to make others. Each is only remembered."""
+"""The top-level switches, and the means to make others. Most are only remembered."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import SimpleNamespace
 from typing import Any
 
+from rushlight import _C
+
 _PRECISIONS = ("highest", "high", "medium")
 
 _state = SimpleNamespace(
-    is_deterministic=False, warn_only=False, precision="highest", interop_threads=1
+    is_deterministic=False, fills_memory=True, warn_only=False, precision="highest", interop_threads=1
 )
 
 
 def use_deterministic_algorithms(mode: bool, *, warn_only: bool = False) -> None:
-    """Has no effect. The CPU is always deterministic; docs/devices.md says where a GPU is not."""
+    """Makes every op repeat its bits, which the CPU's always do.
+
+    A GPU's scatters then run on the CPU. `empty` and `resize_` give NaN or the largest integer,
+    unless `utils.deterministic.fill_uninitialized_memory` is false.
+    """
     _state.is_deterministic = bool(mode)
     _state.warn_only = warn_only
+    _C._set_determinism(_state.is_deterministic, _state.fills_memory)
 
 
 def are_deterministic_algorithms_enabled() -> bool:

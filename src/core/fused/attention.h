@@ -20,6 +20,8 @@ struct Attention {
   double gain = 1;
   double scale = 1;
   bool is_causal = false;
+  /// How many heads of the query, side by side, share each head of the key and the value.
+  int64_t group = 1;
 };
 
 /// Neither kernel stores the whole matrix of weights.

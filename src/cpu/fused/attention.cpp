@@ -54,6 +54,7 @@ struct Problem {
         bias(given.bias),
         kept(given.kept),
         heads(given.query.size(0) * given.query.size(1)),
+        group(given.group),
         queries(given.query.size(2)),
         keys(given.key.size(2)),
         key_width(given.key.size(3)),
@@ -70,7 +71,7 @@ struct Problem {
 
   Heads<const T> query, key, value, bias;
   Heads<const uint8_t> kept;
-  int64_t heads, queries, keys, key_width, value_width;
+  int64_t heads, group, queries, keys, key_width, value_width;
   DType dtype;
   T gain, scale;
   bool is_causal;
@@ -98,16 +99,16 @@ class Worker {
         weights_(kQueriesPerBlock, p_.keys + kRowPadding) {}
 
   void forward(int64_t head, int64_t first_block, int64_t end_block, Matrix<T> out) {
-    start(head);
-    const Panels<T> values =
-        loops_.pack(packed_values_.data(), p_.value[head], p_.keys, p_.value_width);
+    if (start(head))
+      values_ = loops_.pack(packed_values_.data(), p_.value[shared_], p_.keys, p_.value_width);
     for (int64_t block = first_block; block < end_block; ++block) {
       weigh(block);
       drop(weights_);
-      loops_.by_panels({out.from(first_, 0), weights_, values, count_, p_.value_width, seen_});
+      loops_.by_panels({out.from(first_, 0), weights_, values_, count_, p_.value_width, seen_});
     }
   }
 
+  // The heads of a group must come in order.
   void backward(int64_t head, Matrix<const T> grad, Matrix<T> query_grad, Matrix<T> key_grad,
                 Matrix<T> value_grad) {
     start(head);
@@ -116,9 +117,9 @@ class Worker {
         packed_size(kQueriesPerBlock, std::max(p_.key_width, p_.value_width)));
     const Sheet<T> slopes(kQueriesPerBlock, weights_.row_stride);
     const Panels<T> keys =
-        loops_.pack(packed_plain_keys.data(), p_.key[head], p_.keys, p_.key_width);
+        loops_.pack(packed_plain_keys.data(), p_.key[shared_], p_.keys, p_.key_width);
     const Panels<T> values =
-        loops_.pack(packed_values_.data(), p_.value[head].transposed(), p_.value_width, p_.keys);
+        loops_.pack(packed_values_.data(), p_.value[shared_].transposed(), p_.value_width, p_.keys);
     // Adds `factors` transposed times a block's rows to the gradient of the keys that it sees.
     const auto spread = [&](Matrix<T> total, Matrix<T> factors, Matrix<const T> rows,
                             int64_t width) {
@@ -126,7 +127,7 @@ class Worker {
                         loops_.pack(packed_block.data(), rows, count_, width), seen_, width, count_,
                         total});
     };
-    for (int64_t row = 0; row < p_.keys; ++row) {
+    for (int64_t row = 0; head % p_.group == 0 && row < p_.keys; ++row) {
       std::fill_n(key_grad.row(row), p_.key_width, 0);
       std::fill_n(value_grad.row(row), p_.value_width, 0);
     }
@@ -145,9 +146,12 @@ class Worker {
   }
 
  private:
-  void start(int64_t head) {
+  // Returns whether the head has other keys than the last one had.
+  bool start(int64_t head) {
     head_ = head;
-    keys_ = loops_.pack(packed_keys_.data(), p_.key[head].transposed(), p_.key_width, p_.keys);
+    if (std::exchange(shared_, head / p_.group) == head / p_.group) return false;
+    keys_ = loops_.pack(packed_keys_.data(), p_.key[shared_].transposed(), p_.key_width, p_.keys);
+    return true;
   }
 
   [[nodiscard]] int64_t keys_seen_by(int64_t query) const {
@@ -195,7 +199,9 @@ class Worker {
   Sheet<T> weights_;
 
   int64_t head_ = 0;
+  int64_t shared_ = -1;  // the head of the keys and values
   Panels<T> keys_{};  // transposed
+  Panels<T> values_{};
   int64_t first_ = 0;
   int64_t count_ = 0;
   int64_t seen_ = 0;  // the keys that any query of the block may look at
@@ -225,10 +231,13 @@ void backward_as(TensorList input_grads, const Tensor& grad, const Attention& gi
   const std::array results{Heads<T>(input_grads[0]), Heads<T>(input_grads[1]),
                            Heads<T>(input_grads[2])};
   const KernelScope scope(problem.work());
-  parallel_for(problem.heads, 2 * problem.work(), [&](int64_t begin, int64_t end) {
+  const int64_t group = problem.group;
+  parallel_for(problem.heads / group, 2 * problem.work(), [&](int64_t begin, int64_t end) {
     Worker<T> worker(problem);
-    for (int64_t head = begin; head < end; ++head)
-      worker.backward(head, grads[head], results[0][head], results[1][head], results[2][head]);
+    for (int64_t head = begin * group; head < end * group; ++head) {
+      worker.backward(head, grads[head], results[0][head], results[1][head / group],
+                      results[2][head / group]);
+    }
   });
 }
 

@@ -6,6 +6,11 @@
 
 namespace rushlight::cpu::RUSHLIGHT_ISA {
 
+/// Whether the values are so close together that the rounding of their sum would show.
+RUSHLIGHT_INLINE bool is_drowned(double variance, double mean) {
+  return variance < mean * mean * 0x1p-8;
+}
+
 /// A few short rows, which take each step together so that they wait for their sums side by side.
 template <class T>
 struct RowBlock {
@@ -23,11 +28,23 @@ struct RowBlock {
       means[row] = static_cast<T>(job.norm.centred ? mean_of(row, value) : 0);
     }
     for (int64_t row = 0; row < rows; ++row) {
-      const double variance = mean_of(row, [&](int64_t at, int64_t left) RUSHLIGHT_INLINE_LAMBDA {
-        return deviation(row, at, left) * deviation(row, at, left);
-      });
+      double variance = variance_of(row);
+      if (is_drowned(variance, means[row])) [[unlikely]]
+        variance = recentre(row);
       scales[row] = static_cast<T>(1 / __builtin_sqrt(variance + job.norm.eps));
     }
+  }
+
+  RUSHLIGHT_INLINE double variance_of(int64_t row) const {
+    return mean_of(row, [&](int64_t at, int64_t left) RUSHLIGHT_INLINE_LAMBDA {
+      return deviation(row, at, left) * deviation(row, at, left);
+    });
+  }
+  /// Moves the mean by that of the deviations, and returns the new variance.
+  [[gnu::noinline]] double recentre(int64_t row) {
+    means[row] += static_cast<T>(mean_of(
+        row, [&](int64_t at, int64_t left) RUSHLIGHT_INLINE_LAMBDA { return deviation(row, at, left); }));
+    return variance_of(row);
   }
 
   /// Of `term(at, left)`, where `at` counts from the start of the block.
@@ -227,9 +244,15 @@ void sum_sets(const SetJob& job, int64_t begin, int64_t end) {
       sum_about(first);
       for (int64_t i = 0; i < width; ++i) first[i] = static_cast<T>(totals.first[i] / size);
       sum_about(first);
+      for (int64_t i = 0; i < width; ++i) {
+        // The deviations' own mean shows how the first sum was rounded.
+        const double drift = totals.first[i] / size;
+        const double variance = (totals.second[i] / size) - (drift * drift);
+        if (__builtin_isfinite(drift)) first[i] += static_cast<T>(drift);
+        totals.second[i] = variance < 0 ? 0 : variance;
+      }
     }
-    for (int64_t i = 0; i < width; ++i)
-      second[i] = static_cast<T>(job.grad != nullptr ? totals.second[i] : totals.second[i] / size);
+    for (int64_t i = 0; i < width; ++i) second[i] = static_cast<T>(totals.second[i]);
   }
 }
 

@@ -36,6 +36,13 @@ RUSHLIGHT_INLINE void backward_row(T* out, const T* grad, const T* result, int64
         const V g = load_some(grad + i, left);
         return logarithm ? g : g * load_some(result + i, left);
       }));
+  // A row that was all -inf is NaN, which must not reach the input if nothing used the row.
+  if (__builtin_isnan(result[0])) {
+    bool is_used = false;
+    for (int64_t i = 0; i < length; ++i) is_used |= grad[i] != 0;
+    for (int64_t i = 0; i < length; ++i) out[i] = is_used ? result[0] : 0;
+    return;
+  }
   for_each_vector<T>(length, [&](int64_t i, int64_t left) RUSHLIGHT_INLINE_LAMBDA {
     const V g = load_some(grad + i, left);
     const V y = load_some(result + i, left);

@@ -42,7 +42,7 @@ KERNEL void run(GLOBAL char* out, GLOBAL char* logs, GLOBAL char* classes, GLOBA
   const T factor = wanted == args.ignored ? 0 : grad * number(args.scale);
   T value = wanted == (i64)(line - row * (Position)args.count) ? -factor : 0;
 #if THROUGH_SOFTMAX
-  value += exp(AT(T, logs, args.starts[1] + at)) * factor;
+  if (factor != 0) value += exp(AT(T, logs, args.starts[1] + at)) * factor;
 #endif
   AT(T, out, args.starts[0] + at) = value;
 }

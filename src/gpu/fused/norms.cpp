@@ -51,6 +51,10 @@ KERNEL void run(GLOBAL char* out, GLOBAL char* input, GLOBAL char* weight, GLOBA
   if (args.centred) EACH_COLUMN centre += x[i];
   TEAM_SUM(centre)
   centre /= (T)args.width;
+  T drift = 0;  // the deviations' own mean shows how the first sum was rounded
+  if (args.centred) EACH_COLUMN drift += x[i] - centre;
+  TEAM_SUM(drift)
+  centre += drift / (T)args.width;
   EACH_COLUMN squares += (x[i] - centre) * (x[i] - centre);
   TEAM_SUM(squares)
   const T scale = 1 / sqrt(squares / (T)args.width + number(args.eps));

@@ -38,9 +38,12 @@ KERNEL void run(GLOBAL char* first, GLOBAL char* second, GLOBAL char* third, GLO
   T total = 0;
 #if BACKWARD
   GLOBAL T* result = (GLOBAL T*)(third + args.starts[2]) + row * length;
-  EACH total += args.logarithm ? in[i] : in[i] * result[i];
+  EACH if (in[i] != 0) total += args.logarithm ? in[i] : in[i] * result[i];
   FOLD(total, PLUS)
-  EACH out[i] = args.logarithm ? in[i] - exp(result[i]) * total : result[i] * (in[i] - total);
+  EACH {
+    const T slope = args.logarithm ? in[i] - exp(result[i]) * total : result[i] * (in[i] - total);
+    out[i] = total == 0 && in[i] == 0 ? 0 : slope;
+  }
 #else
   T peak = -INFINITE;
   EACH peak = fmax(peak, in[i]);

@@ -75,6 +75,10 @@ using Unused = void*;  // a callback, always null
 
 template <class Number>
 using Gemm = Status(int layout, int a_transposed, int b_transposed, size_t m, size_t n, size_t k,
+                    Number alpha, Handle a, size_t, size_t, Handle b, size_t, size_t, Number beta,
+                    Handle c, size_t, size_t, Handle* queue, Handle* event);
+template <class Number>
+using BatchedGemm = Status(int layout, int a_transposed, int b_transposed, size_t m, size_t n, size_t k,
                     Number alpha, Handle a, size_t, size_t, size_t, Handle b, size_t, size_t,
                     size_t, Number beta, Handle c, size_t, size_t, size_t, size_t batch,
                     Handle* queue, Handle* event);
@@ -85,8 +89,10 @@ using Gemm = Status(int layout, int a_transposed, int b_transposed, size_t m, si
   X(kTransposed, CLBlastTransposeYes, 112)
 
 #define RUSHLIGHT_CLBLAST_FUNCTIONS(X)       \
-  X(CLBlastSgemmStridedBatched, Gemm<float>) \
-  X(CLBlastDgemmStridedBatched, Gemm<double>)
+  X(CLBlastSgemm, Gemm<float>) \
+  X(CLBlastDgemm, Gemm<double>) \
+  X(CLBlastSgemmStridedBatched, BatchedGemm<float>) \
+  X(CLBlastDgemmStridedBatched, BatchedGemm<double>)
 
 RUSHLIGHT_OPENCL_CONSTANTS(RUSHLIGHT_API_CONSTANT)
 RUSHLIGHT_CLBLAST_CONSTANTS(RUSHLIGHT_API_CONSTANT)

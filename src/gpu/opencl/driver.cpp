@@ -118,8 +118,8 @@ class OpenClDriver final : public Driver {
 
   bool multiply(const BlasProduct& product) override {
     if (blas_ == nullptr) return false;
-    if (product.dtype == float32) return call_blas(blas_->CLBlastSgemmStridedBatched, product);
-    return product.dtype == float64 && call_blas(blas_->CLBlastDgemmStridedBatched, product);
+    if (product.dtype == float32) return call_blas(blas_->CLBlastSgemm, blas_->CLBlastSgemmStridedBatched, product);
+    return product.dtype == float64 && call_blas(blas_->CLBlastDgemm, blas_->CLBlastDgemmStridedBatched, product);
   }
 
   std::optional<Allocation> allocate(int64_t nbytes) override {
@@ -196,9 +196,16 @@ class OpenClDriver final : public Driver {
     return &milestone_;
   }
 
+  // Past a size that depends on the device, CLBlast's batched product may read matrices without
+  // gaps where they lie. It then takes them to start their buffer, and to follow each other.
+  static bool is_safe_in_batch(const BlasMatrix& x, int64_t rows, int64_t columns, int64_t batch) {
+    return x.leading != (x.transposed ? columns : rows) ||
+           (x.start.offset == 0 && (batch == 1 || x.batch_stride == rows * columns));
+  }
+
   // CLBlast counts elements in 32 bits.
   template <class Number>
-  bool call_blas(Gemm<Number>* gemm, const BlasProduct& p) {
+  bool call_blas(Gemm<Number>* single, BatchedGemm<Number>* batched, const BlasProduct& p) {
     const auto first = [](const BlasMatrix& x) { return x.start.offset / int64_t{sizeof(Number)}; };
     const auto form = [](const BlasMatrix& x) { return x.transposed ? kTransposed : kAsItIs; };
     for (const BlasMatrix& x : {p.a, p.b, p.c}) {
@@ -206,12 +213,24 @@ class OpenClDriver final : public Driver {
           INT32_MAX)
         return false;
     }
+    const bool at_once = is_safe_in_batch(p.a, p.m, p.k, p.batch) &&
+                         is_safe_in_batch(p.b, p.k, p.n, p.batch) &&
+                         is_safe_in_batch(p.c, p.m, p.n, p.batch);
+    constexpr int64_t kLeastWorkForOwnCall = int64_t{1} << 21;
+    if (!at_once && p.m * p.n < kLeastWorkForOwnCall / p.k) return false;
+    const auto buffer = [](const BlasMatrix& x) { return handle_of(x.start.buffer); };
     const std::scoped_lock lock(mutex_);
-    check(gemm(kColumnMajor, form(p.a), form(p.b), p.m, p.n, p.k, 1, handle_of(p.a.start.buffer),
-               first(p.a), p.a.leading, p.a.batch_stride, handle_of(p.b.start.buffer), first(p.b),
-               p.b.leading, p.b.batch_stride, 0, handle_of(p.c.start.buffer), first(p.c),
-               p.c.leading, p.m * p.n, p.batch, &queue_, next_milestone()),
-          "multiply matrices with CLBlast");
+    for (int64_t i = 0; i < (at_once ? 1 : p.batch); ++i) {
+      const auto at = [&](const BlasMatrix& x) { return first(x) + (i * x.batch_stride); };
+      check(at_once ? batched(kColumnMajor, form(p.a), form(p.b), p.m, p.n, p.k, 1, buffer(p.a), at(p.a),
+                              p.a.leading, p.a.batch_stride, buffer(p.b), at(p.b), p.b.leading,
+                              p.b.batch_stride, 0, buffer(p.c), at(p.c), p.c.leading, p.m * p.n, p.batch,
+                              &queue_, next_milestone())
+                    : single(kColumnMajor, form(p.a), form(p.b), p.m, p.n, p.k, 1, buffer(p.a), at(p.a),
+                             p.a.leading, buffer(p.b), at(p.b), p.b.leading, 0, buffer(p.c), at(p.c),
+                             p.c.leading, &queue_, next_milestone()),
+            "multiply matrices with CLBlast");
+    }
     api_.clFlush(queue_);
     return true;
   }

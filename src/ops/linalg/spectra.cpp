@@ -13,6 +13,12 @@ Tensor gaps(const Tensor& values) {
   return differences + identity_like(differences);
 }
 
+// Equal or zero values leave their vectors undetermined, which is harmless if the loss does not
+// depend on those: 0 / 0 is then 0.
+Tensor over(const Tensor& top, const Tensor& bottom) {
+  return top / where((top == 0) & (bottom == 0), 1, bottom);
+}
+
 // A complex vector of a decomposition could be turned by any angle, so the loss must not notice
 // that. `turning` has, in its imaginary part, the gradient for that angle.
 void check_ignores_phase(const char* op, const Tensor& turning) {
@@ -44,14 +50,14 @@ void svd_backward(Backward& pass) {
   if (U.is_complex()) {
     check_ignores_phase(
         "linalg.svd", (diagonal_of(turn_u) + diagonal_of(turn_v)) / (1 + abs(diagonal_of(turn_v))));
-    along = along + (diagonal_of(turn_u) / (2 * S));
+    along = along + over(diagonal_of(turn_u), 2 * S);
   }
-  const Tensor across = ((turn_u * per_column(S)) + (per_row(S) * turn_v)) / gaps(square(S));
+  const Tensor across = over((turn_u * per_column(S)) + (per_row(S) * turn_v), gaps(square(S)));
   Tensor grad = matmul(U, triu(across, 1) + tril(across, -1) + diag_embed(along), Vh);
   if (from_u && U.size(-2) > k)
-    grad = grad + matmul((grad_u - matmul(U, within_u)) / per_column(S), Vh);
+    grad = grad + matmul(over(grad_u - matmul(U, within_u), per_column(S)), Vh);
   if (from_v && Vh.size(-1) > k)
-    grad = grad + matmul(U / per_column(S), grad_vh - matmul(within_v, Vh));
+    grad = grad + matmul(U, over(grad_vh - matmul(within_v, Vh), per_row(S)));
   pass.give(0, grad);
 }
 
@@ -62,7 +68,7 @@ void eigh_backward(Backward& pass) {
     return pass.give(0, matmul(V * per_column(grad_values), V.mH()));
   const Tensor turn = minus_adjoint(matmul(V.mH(), pass.output_grads[1])) / 2;
   check_ignores_phase("linalg.eigh", diagonal_of(turn));
-  const Tensor across = plus_adjoint(tril(turn / gaps(pass.saved(0)), -1));
+  const Tensor across = plus_adjoint(tril(over(turn, gaps(pass.saved(0))), -1));
   pass.give(0, matmul(V, across + diag_embed(grad_values), V.mH()));
 }
 
@@ -74,7 +80,7 @@ void eig_backward(Backward& pass) {
     check_ignores_phase("linalg.eig", diagonal_of(within));
     // The vectors keep their length, so the part of the gradient that would stretch them drops out.
     const Tensor stretch = matmul(V.mH(), V) * per_column(real(diagonal_of(within)));
-    const Tensor across = (within - stretch) / conj(gaps(pass.saved(0)));
+    const Tensor across = over(within - stretch, conj(gaps(pass.saved(0))));
     inner = inner + triu(across, 1) + tril(across, -1);
   }
   const Tensor grad = solve(V.mH(), matmul(inner, V.mH()));

@@ -3,6 +3,7 @@
 #include <rushlight/special.h>
 
 #include "ops/nn/common.h"
+#include "ops/shapes.h"
 
 namespace rushlight::functional {
 namespace {
@@ -10,10 +11,14 @@ namespace {
 // Computes `value(x)`, and records one node whose derivative is `backward(grad, x)`.
 template <class Value, class Derivative>
 Tensor recorded(const char* name, const Tensor& input, const Value& value, Derivative backward) {
-  Tensor result = value(unhalved(input.detach())).to(input.dtype());
+  Tensor result = Blocks(input).map(
+      [&](const Tensor& x) { return value(unhalved(x)).to(x.dtype()); }, input.detach());
   if (!should_record(input)) return result;
   Ref<Node> node = make_node(name, edges_of(input), [backward](Backward& pass) {
-    pass.give(0, backward(widened(pass.grad()), widened(pass.saved(0))));
+    const auto derivative = [&](const Tensor& x, const Tensor& g) {
+      return backward(widened(g), widened(x)).to(x.dtype());
+    };
+    pass.give(0, Blocks(pass.grad()).map(derivative, pass.saved(0), pass.grad()));
   });
   node->save(input);
   attach(result, std::move(node));
@@ -71,6 +76,7 @@ Tensor hardshrink(const Tensor& input, double lambd) {
 Tensor softshrink(const Tensor& input, double lambd) {
   if (!(lambd >= 0)) fail("softshrink: lambd must be at least 0, not ", lambd);
   require_floating("softshrink", input);
+  if (lambd <= largest_finite(input.dtype())) lambd = as_element("softshrink", lambd, input.dtype()).real();
   return recorded(
       "SoftshrinkBackward0", input, [=](const Tensor& x) { return x - clamp(x, -lambd, lambd); },
       [=](const Tensor& g, const Tensor& x) { return where(abs(x) <= lambd, 0, g); });
@@ -80,7 +86,7 @@ Tensor threshold(const Tensor& input, const Scalar& limit, const Scalar& value) 
   if (input.dtype() == bool_ || input.is_complex())
     fail<NotImplementedError>("threshold: needs real numbers, not ", input.dtype());
   const Scalar bound = input.is_floating_point() ? limit : Scalar(limit.to<int64_t>());
-  return masked_fill(input, input <= bound, value);
+  return where(unhalved(input.detach()) <= bound, fill_value_for("threshold", value, input), input);
 }
 
 Tensor glu(const Tensor& input, int64_t dim) {

@@ -16,25 +16,43 @@ namespace {
 
 constexpr const char* kOp = "scaled_dot_product_attention";
 
-// Gives keys or values as many heads as the query has.
-Tensor shared_among_heads(const Tensor& input, const Tensor& query) {
+// How many of the query's heads share each head of a key or a value.
+int64_t group_of(const Tensor& input, const Tensor& query) {
   const int64_t heads = input.size(-3);
-  if (heads == query.size(-3)) return input;
+  if (heads == query.size(-3)) return 1;
   if (heads == 0 || query.size(-3) % heads != 0)
     fail(kOp, ": the ", heads, " heads of the key and value must divide the ", query.size(-3),
          " heads of the query");
-  return repeat_interleave(input, query.size(-3) / heads, -3);
+  return query.size(-3) / heads;
 }
 
-Dims shape_of_weights(const Tensor& query, const Tensor& key) {
-  Dims batch = query.shape().first(query.dim() - 2).copy();
-  if (!broadcast_into(batch, key.shape().first(key.dim() - 2)))
-    fail_broadcast(kOp, batch, key.shape().first(key.dim() - 2));
-  return joined(batch, {query.size(-2), key.size(-2)});
+// The batch dimensions of a key or a value, as the query's heads see them.
+Dims batch_of(const Tensor& input, int64_t group = 1) {
+  Dims batch = input.shape().first(input.dim() - 2).copy();
+  if (group > 1) batch.back() *= group;
+  return batch;
+}
+
+Dims shape_of_weights(const Attention& given) {
+  Dims batch = batch_of(given.query);
+  const Dims keys = batch_of(given.key, given.group);
+  if (!broadcast_into(batch, keys)) fail_broadcast(kOp, batch, keys);
+  return joined(batch, {given.query.size(-2), given.key.size(-2)});
+}
+
+// The rows of each group of heads, as one matrix.
+Tensor by_group(const Tensor& x, int64_t group) {
+  return group == 1 ? x : flatten(unflatten(x, -3, {x.size(-3) / group, group}), -3, -2);
+}
+
+// Each head of `x` times the matrix of its group.
+Tensor shared_product(const Tensor& x, const Tensor& matrices, int64_t group) {
+  Tensor product = matmul(by_group(x, group), matrices);
+  return group == 1 ? product : flatten(unflatten(product, -2, {group, x.size(-2)}), -4, -3);
 }
 
 Tensor composed_weights(const Attention& given) {
-  const Tensor scores = matmul(given.query * given.scale, given.key.mT());
+  const Tensor scores = shared_product(given.query * given.scale, given.key.mT(), given.group);
   Tensor bias = given.bias;
   if (given.is_causal) {
     const Dims sizes{scores.size(-2), scores.size(-1)};
@@ -52,9 +70,10 @@ Tensor dropped(const Tensor& weights, const Attention& given) {
 }
 
 bool suits_kernel(const Attention& given) {
-  const auto batch = [](const Tensor& x) { return x.shape().first(x.dim() - 2); };
-  return given.query.dim() <= 4 && batch(given.key) == batch(given.query) &&
-         batch(given.value) == batch(given.query) && given.query.numel() > 0 &&
+  const auto matches = [&](const Tensor& x) {
+    return IntList(batch_of(x, given.group)) == batch_of(given.query);
+  };
+  return given.query.dim() <= 4 && matches(given.key) && matches(given.value) && given.query.numel() > 0 &&
          given.value.numel() > 0 && !(given.bias.defined() && should_record(given.bias));
 }
 
@@ -74,7 +93,7 @@ Tensor as_heads(const Tensor& tensor, IntList shape) {
 Tensor as_heads(const Tensor& tensor) { return as_heads(tensor, tensor.shape()); }
 
 Attention for_kernel(const Attention& given) {
-  const Dims weights = shape_of_weights(given.query, given.key);
+  const Dims weights = shape_of_weights(given);
   return {as_heads(given.query),
           as_heads(given.key),
           as_heads(given.value),
@@ -82,7 +101,8 @@ Attention for_kernel(const Attention& given) {
           as_heads(given.kept, weights),
           given.gain,
           given.scale,
-          given.is_causal};
+          given.is_causal,
+          given.group};
 }
 
 // Heads that were split off the rows of a sequence can then be joined again without a copy.
@@ -93,11 +113,14 @@ Tensor laid_out_like(const Tensor& model) {
 
 void differentiate_composed(Backward& pass, const Attention& given) {
   const Tensor weights = composed_weights(given);
-  const Tensor slopes = dropped(matmul(pass.grad(), given.value.mT()), given) * weights;
+  const Tensor slopes = dropped(shared_product(pass.grad(), given.value.mT(), given.group), given) * weights;
   const Tensor score_grad = (slopes - (weights * sum(slopes, -1, true))) * given.scale;
-  if (pass.needs(0)) pass.give(0, matmul(score_grad, given.key));
-  if (pass.needs(1)) pass.give(1, matmul(score_grad.mT(), given.query));
-  if (pass.needs(2)) pass.give(2, matmul(dropped(weights, given).mT(), pass.grad()));
+  const auto per_key = [&](const Tensor& factors, const Tensor& rows) {
+    return matmul(by_group(factors, given.group).mT(), by_group(rows, given.group));
+  };
+  if (pass.needs(0)) pass.give(0, shared_product(score_grad, given.key, given.group));
+  if (pass.needs(1)) pass.give(1, per_key(score_grad, given.query));
+  if (pass.needs(2)) pass.give(2, per_key(dropped(weights, given), pass.grad()));
 }
 
 Tensor fused(const AttentionKernels& kernels, const Attention& given) {
@@ -109,9 +132,9 @@ Tensor fused(const AttentionKernels& kernels, const Attention& given) {
   if (!should_record(query, given.key, given.value)) return result;
   Ref<Node> node = make_node(
       "ScaledDotProductFlashAttentionForCpuBackward0", edges_of(query, given.key, given.value),
-      [&kernels, gain = given.gain, scale = given.scale, causal = given.is_causal](Backward& pass) {
+      [&kernels, gain = given.gain, scale = given.scale, causal = given.is_causal, group = given.group](Backward& pass) {
         const Attention saved{pass.saved(0), pass.saved(1), pass.saved(2), pass.saved(3),
-                              pass.saved(4), gain,          scale,         causal};
+                              pass.saved(4), gain,          scale, causal, group};
         if (is_grad_enabled()) return differentiate_composed(pass, saved);
         const std::array grads{laid_out_like(saved.query), laid_out_like(saved.key),
                                laid_out_like(saved.value)};
@@ -123,6 +146,37 @@ Tensor fused(const AttentionKernels& kernels, const Attention& given) {
     node->save(operand);
   attach(result, std::move(node));
   return result;
+}
+
+Tensor attend(const Attention& given) {
+  const AttentionKernels* kernels = backend_of(given.query).fused().attention;
+  if (kernels != nullptr && suits_kernel(given)) return fused(*kernels, given);
+  return shared_product(dropped(composed_weights(given), given), given.value, given.group);
+}
+
+bool is_all_finite(const Tensor& x) {
+  const no_grad guard;
+  return std::isfinite(sum(x).item<double>());
+}
+
+// A weight of zero does not hide a NaN or an infinity from a product, so this attends without the
+// rows that hold one. The queries that really see such a row keep their `spoilt` results.
+Tensor attend_to_finite(Attention given, const Tensor& spoilt) {
+  constexpr double kHiding = -1e4;  // as old models write their masks
+  const auto take_out_bad_rows = [](Tensor& x) {
+    Tensor is_bad = ~all(isfinite(x), -1, true);
+    x = where(is_bad, 0, x);
+    return is_bad;
+  };
+  const Tensor bad_queries = take_out_bad_rows(given.query);
+  Tensor bad_keys = (take_out_bad_rows(given.key) | take_out_bad_rows(given.value)).mT();
+  if (given.group > 1) bad_keys = repeat_interleave(bad_keys, given.group, -3);
+  Tensor sees = ones({given.query.size(-2), given.key.size(-2)}, bad_keys.options());
+  if (given.is_causal) sees = tril(sees);
+  if (given.bias.defined()) sees = sees & ~(given.bias <= kHiding);
+  const Tensor is_spoilt = any(sees & (bad_keys | bad_queries), -1, true);
+  const Tensor result = attend(given);
+  return result + where(is_spoilt, (spoilt - result).detach(), 0);
 }
 
 Tensor bias_from(const Tensor& mask, const Tensor& query, IntList weights) {
@@ -155,13 +209,19 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
   if (!(dropout_p >= 0 && dropout_p <= 1))
     fail(kOp, ": the dropout probability has to be between 0 and 1, not ", dropout_p);
 
-  const auto prepared = [&](const Tensor& input) {
-    return widened(enable_gqa ? shared_among_heads(input, query) : input);
-  };
-  Attention given{widened(query), prepared(key), prepared(value), {}, {}};
+  Attention given{widened(query), widened(key), widened(value), {}, {}};
+  if (enable_gqa) {
+    const std::array groups{group_of(key, query), group_of(value, query)};
+    if (groups[0] == groups[1] && groups[0] > 0) {
+      given.group = groups[0];
+    } else {
+      given.key = repeat_interleave(given.key, groups[0], -3);
+      given.value = repeat_interleave(given.value, groups[1], -3);
+    }
+  }
   given.scale = scale.value_or(1 / std::sqrt(static_cast<double>(query.size(-1))));
   given.is_causal = is_causal;
-  const Dims weights = shape_of_weights(query, given.key);
+  const Dims weights = shape_of_weights(given);
   if (attn_mask) given.bias = bias_from(*attn_mask, query, weights);
   if (dropout_p == 1) {
     given.kept = zeros(weights, {bool_, query.device()});
@@ -169,9 +229,12 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
     given.kept = bernoulli_(empty(weights, {bool_, query.device()}), 1 - dropout_p);
     given.gain = 1 / (1 - dropout_p);
   }
-  const AttentionKernels* kernels = backend_of(query).fused().attention;
-  if (kernels != nullptr && suits_kernel(given)) return fused(*kernels, given).to(query.dtype());
-  return matmul(dropped(composed_weights(given), given), given.value).to(query.dtype());
+  Tensor result = attend(given);
+  // An infinite key can spoil the gradients alone.
+  if ((attn_mask || is_causal) &&
+      !(is_all_finite(result) && (!should_record(result) || is_all_finite(given.key))))
+    result = attend_to_finite(given, result.detach());
+  return result.to(query.dtype());
 }
 
 void register_attention(OpTable& table) {

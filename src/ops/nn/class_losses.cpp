@@ -96,7 +96,7 @@ Tensor spread(IntList shape, const Tensor& grad, double scale, const Tensor& log
   const Tensor factors = unsqueeze(where(targets.classes == targets.ignored, 0, grad * scale), dim);
   const Tensor marks =
       scatter(zeros(shape, grad.options()), dim, unsqueeze(usable(targets), dim), -factors);
-  return logs.defined() ? addcmul(marks, exp(logs), factors) : marks;
+  return logs.defined() ? addcmul(marks, exp(muted(logs, factors)), factors) : marks;
 }
 
 // The loss of log-probabilities, as one node. If they are the log_softmax of `logits`, the node
@@ -113,7 +113,7 @@ Tensor class_loss(const char* op, const Tensor& logs, const Tensor& logits,
     auto [losses, counted] = pick(op, contiguous_as(logs, compute_dtype(logs.dtype())), targets);
     if (weight) {
       weights = sample_weights(*weight, targets);
-      losses.mul_(is_mean ? weights.div_(sum(weights)) : weights);
+      losses = weighed(losses, is_mean ? weights.div_(sum(weights)) : weights);
     }
     if (is_mean && (!weight || counted == 0)) divisor = counted;
     result = reduction == LossReduction::None ? losses.to(dtype)
@@ -162,14 +162,14 @@ Tensor cross_entropy(const Tensor& input, const Tensor& target, const OptionalTe
   const Tensor logits = widened(input);
   const Tensor logs = log_softmax(logits, dim);
   const auto weighted_logs = [&] {
-    return weight ? logs * spread_along(*weight, dim, input.dim()) : logs;
+    return weight ? weighed(logs, spread_along(*weight, dim, input.dim())) : logs;
   };
   if (input.shape() == target.shape()) {
     if (!target.is_floating_point() || ignore_index >= 0)
       fail(op, ": a target of the input's shape holds probabilities, so it must be ",
            "floating-point and takes no ignore_index; got ", target.dtype(), " and ", ignore_index);
     const Tensor wanted = share > 0 ? widened(target) * (1 - label_smoothing) + share : target;
-    return reduced(-sum(weighted_logs() * wanted, dim), reduction, common_dtype(input, target));
+    return reduced(-sum(weighed(weighted_logs(), wanted), dim), reduction, common_dtype(input, target));
   }
   const Tensor classes = checked_classes(op, input, target);
   const ClassTargets targets = targets_in(input.shape(), classes, ignore_index);

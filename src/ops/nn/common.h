@@ -7,6 +7,7 @@
 
 #include <limits>
 
+#include "ops/blocks.h"
 #include "ops/dims.h"
 #include "ops/nn/register.h"
 #include "ops/pointwise.h"

@@ -49,7 +49,8 @@ ValuesIndices FusedPooling::maxima(const Tensor& input, bool with_indices) const
   Tensor indices;
   if (with_indices || records)
     indices = allocate("pooling", backend_of(input), output_shape_, int64);
-  Tensor result = run(input, output_shape_, format_,
+  const MemoryFormat format = result_format(true);
+  Tensor result = run(input, output_shape_, format,
                       [&](const PoolingKernels& kernels, const Tensor& to, const Tensor& from) {
                         kernels.maximum(to, indices, from, pool_);
                       });
@@ -60,11 +61,11 @@ ValuesIndices FusedPooling::maxima(const Tensor& input, bool with_indices) const
     node->save(indices);
     attach(result, std::move(node));
   }
-  return {std::move(result), with_indices ? indices.contiguous(format_) : Tensor()};
+  return {std::move(result), with_indices ? indices.contiguous(format) : Tensor()};
 }
 
 Tensor FusedPooling::averages(const Tensor& input) const {
-  Tensor result = run(input, output_shape_, format_,
+  Tensor result = run(input, output_shape_, result_format(false),
                       [&](const PoolingKernels& kernels, const Tensor& to, const Tensor& from) {
                         kernels.average(to, from, pool_);
                       });
@@ -90,6 +91,11 @@ Tensor FusedPooling::spread(const Tensor& grad, const Tensor& indices) const {
   node->save(indices);
   attach(result, std::move(node));
   return result;
+}
+
+// Of PyTorch's pools in three dimensions, only max_pool3d keeps the channels last.
+MemoryFormat FusedPooling::result_format(bool of_maxima) const {
+  return rank_ < 3 || (of_maxima && pool_.axes[2].size > 0) ? format_ : contiguous_format;
 }
 
 const char* FusedPooling::node_name(bool of_maxima) const {

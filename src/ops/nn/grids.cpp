@@ -1,22 +1,33 @@
 // Reading images at arbitrary points.
 #include <rushlight/matmul.h>
 
+#include "ops/along.h"
 #include "ops/nn/common.h"
+#include "ops/recompute.h"
 
 namespace rushlight::functional {
 namespace {
 
-// One of the pixels that each point reads.
+// One of the pixels that each point reads. Outside the image, its weight is zero.
 struct Tap {
   Tensor place;
   Tensor weight;
-  Tensor inside;
+
+  [[nodiscard]] Along among(const Tensor& pixels) const {
+    return {"grid_sample", "GatherBackward0", 2,
+            expand(place, {pixels.size(0), pixels.size(1), place.size(2)}), BadIndex::Impossible};
+  }
+  [[nodiscard]] Tensor read(const Tensor& pixels) const {
+    return muted(widened(take_along(pixels, among(pixels))), weight);
+  }
 };
 
+// Pixels are [batch, channels, places], and points [batch, 1, points, coordinates].
 struct Sampling {
-  std::string_view mode;
-  std::string_view padding_mode;
+  std::string mode;
+  std::string padding_mode;
   bool align_corners;
+  Dims image;
 
   // Moves coordinates, in pixels, into the image as the padding mode says.
   [[nodiscard]] Tensor confined(Tensor x, double size) const {
@@ -33,10 +44,12 @@ struct Sampling {
   [[nodiscard]] std::vector<Tap> taps_along(const Tensor& coordinates, int64_t pixels) const {
     const auto size = static_cast<double>(pixels);
     const Tensor scaled = (coordinates + 1) * ((align_corners ? size - 1 : size) / 2);
-    const Tensor given = align_corners ? scaled : scaled - 0.5;
+    Tensor given = align_corners ? scaled : scaled - 0.5;
+    // Nothing changes this far out, and an infinity would make the weights NaN.
+    if (padding_mode != "reflection") given = clamp(given, -4, (2 * size) + 4);
     const auto tap = [&](const Tensor& place, const Tensor& weight) {
       const Tensor inside = (place >= 0) & (place < size);
-      return Tap{where(inside, place, 0).to(int64), weight, inside};
+      return Tap{where(inside, place, 0).to(int64), weight * inside};
     };
     const Tensor x = mode == "bicubic" ? given : confined(given, size);
     if (mode == "nearest") {
@@ -51,7 +64,85 @@ struct Sampling {
     return {tap(confined(low - 1, size), outer(t)), tap(confined(low, size), inner(t)),
             tap(confined(low + 1, size), inner(1 - t)), tap(confined(low + 2, size), outer(1 - t))};
   }
+
+  [[nodiscard]] std::vector<Tap> taps_at(const Tensor& points) const {
+    const auto along = [&](int64_t axis) {
+      return taps_along(widened(select(points, -1, std::ssize(image) - 1 - axis)), image[axis]);
+    };
+    std::vector<Tap> taps = along(0);
+    for (int64_t axis = 1; axis < std::ssize(image); ++axis) {
+      std::vector<Tap> combined;
+      for (const Tap& next : along(axis)) {
+        for (const Tap& tap : taps)
+          combined.push_back({add(next.place, tap.place, image[axis]), tap.weight * next.weight});
+      }
+      taps = std::move(combined);
+    }
+    return taps;
+  }
+
+  [[nodiscard]] Tensor values(const Tensor& pixels, const Tensor& points) const {
+    Tensor total;
+    for (const Tap& tap : taps_at(points)) {
+      const Tensor read = tap.read(pixels);
+      total = total.defined() ? addcmul(total, read, tap.weight) : read * tap.weight;
+    }
+    return total.to(points.dtype());
+  }
 };
+
+Blocks blocks_of_points(const Tensor& pixels, const Tensor& points) {
+  constexpr int64_t kChannelsOfTaps = 16;  // which take as much room as this many channels
+  return {{pixels.size(0), pixels.size(1) + kChannelsOfTaps, points.size(2)}, DimSet::only(1),
+          pixels.device(), pixels.size(0) * pixels.size(1) * points.size(2)};
+}
+
+// The images that a block's points lie in.
+Tensor images_of(const Block& block, const Tensor& pixels) {
+  return squeeze(block.of(unsqueeze(pixels, 2)), 2);
+}
+
+void differentiate_sampling(Backward& pass, const Sampling& sampling) {
+  const Tensor pixels = pass.saved(0).detach();
+  const Tensor points = pass.saved(1).detach();
+  if (pass.needs(0)) pass.give(0, zeros(pixels.shape(), {compute_dtype(pixels.dtype()), pixels.device()}));
+  if (pass.needs(1)) pass.give(1, empty_like(points));
+  blocks_of_points(pixels, points).each([&](const Block& block) {
+    const Tensor grad = widened(block.of(pass.grad()));
+    const Tensor images = images_of(block, pixels);
+    const Tensor own = block.of(points).detach().requires_grad_(pass.needs(1));
+    // The gradient of this sum with respect to the points is the one that is wanted.
+    const auto spread = [&] {
+      Tensor total = zeros({}, grad.options());
+      for (const Tap& tap : sampling.taps_at(own)) {
+        if (pass.needs(0))
+          put_along(images_of(block, pass.input_grads[0]), tap.among(images),
+                    weighed(grad, tap.weight.detach()), Reduction::Sum);
+        if (pass.needs(1)) total = total + sum(tap.weight * sum(grad * tap.read(images), 1, true));
+      }
+      return total;
+    };
+    const std::vector<Tensor> found = grads_of(spread, {own}, ones({}, grad.options()));
+    if (pass.needs(1)) block.of(pass.input_grads[1]).copy_(found[0]);
+  });
+}
+
+Tensor sample_points(const Sampling& sampling, const Tensor& pixels, const Tensor& points) {
+  const Blocks blocks = blocks_of_points(pixels, points);
+  if (blocks.is_single()) return sampling.values(widened(pixels), points);
+  const auto values = [&](const Tensor& images, const Tensor& own) {
+    return sampling.values(squeeze(images, 2), own);
+  };
+  Tensor result = blocks.map(values, unsqueeze(pixels.detach(), 2), points.detach());
+  if (!should_record(pixels, points)) return result;
+  attach(result, make_recomputing_node(
+                     "GridSamplerBackward0", std::array{pixels, points},
+                     [sampling](Backward& pass) { differentiate_sampling(pass, sampling); },
+                     [sampling](const Backward& /*pass*/, TensorList x) {
+                       return std::vector{sampling.values(widened(x[0]), x[1])};
+                     }));
+  return result;
+}
 
 }  // namespace
 
@@ -72,26 +163,10 @@ Tensor grid_sample(const Tensor& input, const Tensor& grid, std::string_view mod
   require_floating("grid_sample", input);
   require_dtype_of("grid_sample", input, "grid", grid);
 
-  const Sampling sampling{mode, padding_mode, align_corners};
-  const Tensor points = unsqueeze(flatten(widened(grid), 1, rank), 1);
-  std::vector<Tap> taps = sampling.taps_along(select(points, -1, rank - 1), input.size(2));
-  for (int64_t axis = 1; axis < rank; ++axis) {
-    const int64_t size = input.size(axis + 2);
-    std::vector<Tap> combined;
-    for (const Tap& next : sampling.taps_along(select(points, -1, rank - 1 - axis), size)) {
-      for (const Tap& tap : taps)
-        combined.push_back(
-            {add(next.place, tap.place, size), tap.weight * next.weight, tap.inside & next.inside});
-    }
-    taps = std::move(combined);
-  }
-  const Tensor pixels = flatten(widened(input), 2);
-  const Dims shape{input.size(0), input.size(1), points.size(2)};
-  Tensor total = zeros(shape, pixels.options());
-  for (const Tap& tap : taps)
-    total = addcmul(total, where(tap.inside, gather(pixels, 2, expand(tap.place, shape)), 0),
-                    tap.weight);
-  return unflatten(total, 2, grid.shape().after(1).first(rank)).to(input.dtype());
+  const Sampling sampling{std::string(mode), std::string(padding_mode), align_corners,
+                          input.shape().after(2).copy()};
+  const Tensor values = sample_points(sampling, flatten(input, 2), unsqueeze(flatten(grid, 1, rank), 1));
+  return unflatten(values, 2, grid.shape().after(1).first(rank));
 }
 
 Tensor affine_grid(const Tensor& theta, IntList size, bool align_corners) {

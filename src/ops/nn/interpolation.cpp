@@ -6,10 +6,6 @@
 namespace rushlight::functional {
 namespace {
 
-Tensor entries_at(const Tensor& input, int64_t dim, const std::vector<int64_t>& places) {
-  return index_select(input, dim, tensor(places, {.device = input.device()}));
-}
-
 enum class Filter : uint8_t { Nearest, NearestExact, Linear, Cubic };
 
 struct Resizing {
@@ -102,71 +98,143 @@ double round_to_fixed_point(Taps& taps) {
   return unit;
 }
 
-Tensor resize_axis(const Tensor& input, int64_t dim, const Resizing& how, int64_t count,
-                   double factor) {
-  const int64_t size = input.size(dim);
-  const bool nearest = how.filter <= Filter::NearestExact;
-  const bool bytes = input.dtype() == uint8;
-  if (size == count && !nearest && factor == 0) return input;
-  Taps taps = input.dtype() == float32 || nearest ? taps_for<float>(how, size, count, factor)
-                                                  : taps_for<double>(how, size, count, factor);
-  if (nearest) return entries_at(input, dim, taps.places[0]);
-  const auto unit = static_cast<int64_t>(bytes ? round_to_fixed_point(taps) : 1);
-  const TensorOptions options{bytes ? int32 : input.dtype(), input.device()};
-  Tensor total;
-  for (size_t tap = 0; tap < taps.places.size(); ++tap) {
-    const Tensor entries = entries_at(input, dim, taps.places[tap]);
-    const Tensor weights = spread_along(tensor(taps.weights[tap], options), dim, input.dim());
-    total = tap == 0 ? entries * weights : addcmul(total, entries, weights);
+// The taps of one axis, as vectors on the device. There are none if the axis stays as it is.
+class AxisMap {
+ public:
+  AxisMap(const Resizing& how, int64_t size, int64_t count, double factor,
+          const TensorOptions& data)
+      : size_(size) {
+    const bool nearest = how.filter <= Filter::NearestExact;
+    if (size == count && !nearest && factor == 0) return;
+    const bool bytes = data.dtype == uint8;
+    Taps taps = data.dtype == float32 || nearest ? taps_for<float>(how, size, count, factor)
+                                                 : taps_for<double>(how, size, count, factor);
+    if (bytes && !nearest) unit_ = static_cast<int64_t>(round_to_fixed_point(taps));
+    for (size_t tap = 0; tap < taps.places.size(); ++tap) {
+      const std::vector<double>& weights = taps.weights[tap];
+      taps_.push_back({tensor(taps.places[tap], {.device = data.device}),
+                       nearest ? Tensor() : tensor(weights, {bytes ? int32 : data.dtype, data.device}),
+                       std::ranges::find(weights, 0) != weights.end()});
+    }
   }
-  return bytes ? floor_divide(total + (unit / 2), unit).clamp_(0, 255).to(uint8) : total;
-}
 
-enum class Pass : uint8_t { Values, Gradient };
+  [[nodiscard]] Tensor apply(const Tensor& input, int64_t dim) const {
+    if (taps_.empty()) return input;
+    Tensor total;
+    for (const Tap& tap : taps_) {
+      Tensor entries = index_select(input, dim, tap.places);
+      if (!tap.weights.defined()) return entries;
+      const Tensor weights = spread_along(tap.weights, dim, input.dim());
+      if (tap.has_zero) entries = muted(entries, weights);
+      total = total.defined() ? addcmul(total, entries, weights, 1, Into::self(total)) : entries * weights;
+    }
+    return unit_ == 0 ? total : floor_divide(total + (unit_ / 2), unit_).clamp_(0, 255).to(uint8);
+  }
+
+  // The transposed map, which carries gradients back.
+  [[nodiscard]] Tensor spread(const Tensor& grad, int64_t dim) const {
+    if (taps_.empty()) return grad;
+    Dims shape = grad.geometry().sizes;
+    shape[dim] = size_;
+    Tensor total = zeros(shape, grad.options());
+    for (const Tap& tap : taps_) {
+      Tensor shares = grad;
+      if (tap.weights.defined()) {
+        const Tensor weights = spread_along(tap.weights, dim, grad.dim());
+        shares = tap.has_zero ? weighed(grad, weights) : grad * weights;
+      }
+      index_add(total, dim, tap.places, shares, 1, Into::self(total));
+    }
+    return total;
+  }
+
+ private:
+  struct Tap {
+    Tensor places;
+    Tensor weights;  // undefined for the nearest pixel
+    bool has_zero;
+  };
+
+  std::vector<Tap> taps_;
+  int64_t size_;
+  int64_t unit_ = 0;  // of the weights, for bytes
+};
 
 // Whether an axis steps by the ratio of its sizes although a factor was given. The two differ when
 // a fractional factor happens to keep or double a size. PyTorch's kernels then disagree with each
-// other, even between a result and its gradient, and this says what each of them does.
-bool ignores_factor(const Tensor& input, const Resizing& how, IntList counts, int64_t axis,
-                    Pass pass) {
+// other, and this says what each of them does.
+bool ignores_factor(const Tensor& input, const Resizing& how, IntList counts, int64_t axis) {
   const int64_t size = input.size(axis + 2);
   if (how.filter == Filter::Nearest) {
     if (counts[axis] != size && counts[axis] != 2 * size) return false;
-    if (pass == Pass::Gradient || (counts.rank() == 2 && counts[0] + counts[1] <= 128)) return true;
+    if (counts.rank() == 2 && counts[0] + counts[1] <= 128) return true;
     return counts.rank() > 1 && input.size(1) > 3 &&
            input.is_contiguous(counts.rank() == 2 ? channels_last : channels_last_3d);
   }
   if (how.filter == Filter::NearestExact || counts[axis] != size) return false;
-  if (how.antialias) return pass == Pass::Values;
-  if (how.filter == Filter::Linear || input.dtype() == uint8) return true;
-  return pass == Pass::Gradient && counts[0] == input.size(2) && counts[1] == input.size(3);
+  return how.antialias || how.filter == Filter::Linear || input.dtype() == uint8;
 }
 
 // For each axis, the factor that sets its step, or 0 if its sizes do.
 std::vector<double> factors_used(const Tensor& input, const Resizing& how, IntList counts,
-                                 std::span<const double> given, Pass pass) {
+                                 std::span<const double> given) {
   std::vector<double> factors(counts.size());
   for (int64_t axis = 0; axis < std::ssize(given); ++axis) {
     const bool is_same_step = given[axis] == 1 || given[axis] == 2;
-    if (!is_same_step && !ignores_factor(input, how, counts, axis, pass))
+    if (!is_same_step && !ignores_factor(input, how, counts, axis))
       factors[axis] = given[axis];
   }
   return factors;
 }
 
-Tensor resize_axes(const Tensor& input, const Resizing& how, IntList counts,
-                   std::span<const double> factors) {
-  Tensor result = unhalved(input);
-  // Channels that lie last stay there, and move together.
-  const bool is_planar = suggested_format(input.geometry()) == contiguous_format;
-  if (!is_planar) result = movedim(result, 1, -1);
-  for (int64_t axis = counts.rank() - 1; axis >= 0; --axis)
-    result = resize_axis(result, axis + (is_planar ? 2 : 1), how, counts[axis], factors[axis]);
-  if (!is_planar) result = movedim(result, -1, 1);
-  const bool is_unchanged = &result.untyped_storage() == &input.untyped_storage();
-  if (is_unchanged) return input.clone();
-  return in_form_of(input, result);
-}
+// A resizing is linear, and so its derivative is the transposed one, and needs nothing saved.
+struct Resize {
+  Resizing how;
+  Dims sizes;
+  Dims counts;
+  std::vector<double> factors;
+  MemoryFormat format;
+  bool is_transposed = false;
+
+  Tensor operator()(const Tensor& input) const {
+    Resize back = *this;
+    back.is_transposed = !is_transposed;
+    return derive(values(input.detach()), input, "UpsampleBackward0", std::move(back));
+  }
+
+  [[nodiscard]] Tensor values(const Tensor& input) const {
+    const int64_t rank = std::ssize(sizes);
+    const DType dtype = input.dtype() == uint8 ? uint8 : compute_dtype(input.dtype());
+    std::vector<AxisMap> maps;
+    maps.reserve(rank);
+    for (int64_t axis = 0; axis < rank; ++axis)
+      maps.emplace_back(how, sizes[axis], counts[axis], factors[axis], TensorOptions{dtype, input.device()});
+    // Channels that lie last stay there, and move together.
+    const int64_t first = format == contiguous_format ? 2 : 1;
+    const auto resized = [&](const Tensor& images) {
+      Tensor x = (first == 2 ? images : movedim(images, 1, -1)).to(dtype);
+      for (int64_t step = 0; step < rank; ++step) {
+        const int64_t axis = is_transposed ? step : rank - 1 - step;
+        x = is_transposed ? maps[axis].spread(x, first + axis) : maps[axis].apply(x, first + axis);
+      }
+      return first == 2 ? x : movedim(x, -1, 1);
+    };
+    const Dims shape = joined(input.shape().first(2), is_transposed ? sizes : counts);
+    DimSet spatial;
+    for (int64_t axis = 0; axis < rank; ++axis) spatial.add(axis + 2);
+    const IntList larger = IntList(shape).numel() > input.numel() ? IntList(shape) : input.shape();
+    const Blocks blocks(larger, spatial, input.device(), larger.numel());
+    if (blocks.is_single()) {
+      const Tensor result = resized(input).to(input.dtype()).contiguous(format);
+      return may_overlap(result, input) ? result.clone() : alias(result);
+    }
+    const Tensor result = empty(shape, input.options(), format);
+    blocks.each([&](const Block& block) {
+      backend_of(result).copy(block.of(result), resized(block.of(input)));
+    });
+    return result;
+  }
+};
 
 Filter filter_named(std::string_view mode, int64_t rank) {
   if (mode == "nearest" || mode == "area") return Filter::Nearest;
@@ -208,13 +276,12 @@ Tensor interpolate(const Tensor& input, DimList size, const std::vector<double>&
   if (mode == "area") return adaptive_avg_pool(input, rank, counts);
   if (input.dtype() != uint8 || (blends && rank != 2)) require_floating("interpolate", input);
   const auto given = recompute_scale_factor ? std::span<const double>() : factors;
-  const auto for_values = factors_used(input, how, counts, given, Pass::Values);
-  const auto for_gradient = factors_used(input, how, counts, given, Pass::Gradient);
-  if (for_values == for_gradient || !should_record(input))
-    return resize_axes(input, how, counts, for_values);
-  const Tensor result = resize_axes(input, how, counts, for_gradient);
-  result.data().copy_(resize_axes(input.detach(), how, counts, for_values));
-  return result;
+  const Resize resize{how,
+                      input.shape().after(2).copy(),
+                      counts,
+                      factors_used(input, how, counts, given),
+                      suggested_format(input.geometry())};
+  return resize(input);
 }
 
 void register_interpolation(OpTable& table) {

@@ -130,9 +130,18 @@ Tensor bilinear(const Tensor& input1, const Tensor& input2, const Tensor& weight
   }
   require_dtype_of("bilinear", input1, "second input", input2);
   require_dtype_of("bilinear", input1, "weight", weight);
-  const Tensor halfway = unflatten(linear(unhalved(input2), flatten(unhalved(weight), 0, 1)), -1,
-                                   weight.shape().first(2));
-  const Tensor result = squeeze(matmul(halfway, unsqueeze(unhalved(input1), -1)), -1);
+  // The operands line up as [out, rows, ...].
+  const auto forms = [](const Tensor& w, const Tensor& x1, const Tensor& x2) {
+    const Tensor halfway = matmul(unhalved(x2), squeeze(unhalved(w), 1).mT());
+    return sum(halfway * unhalved(x1), 2, false, halfway.dtype());
+  };
+  const IntList batch = input1.shape().first(last);
+  const auto as_rows = [&](const Tensor& x) { return reshape(x, {1, batch.numel(), x.size(-1)}); };
+  const Blocks blocks({weight.size(0), batch.numel(), weight.size(1)}, DimSet::only(2),
+                      weight.device(), weight.numel() + input1.numel());
+  const Tensor by_output = blocks.map_and_rerun("TrilinearBackward0", forms, unsqueeze(weight, 1),
+                                                as_rows(input1), as_rows(input2));
+  const Tensor result = view(t(by_output).contiguous(), joined(batch, weight.size(0)));
   return (bias ? result + *bias : result).to(input1.dtype());
 }
 

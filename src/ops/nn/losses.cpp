@@ -144,8 +144,9 @@ constexpr PairLoss kLogitEntropy{
 // Each element's loss times its weight, in float at least.
 Tensor weighted(const PairLoss& loss, const Tensor& input, const Tensor& target,
                 const Tensor& weight, double setting = 0) {
-  const Tensor losses = pair_loss(loss, unhalved(input), unhalved(target), "none", setting);
-  return losses * expand(weight, losses.shape());
+  const Tensor weights = expand(weight, broadcast_shapes(input.shape(), target.shape()));
+  const auto counted = [&](const Tensor& x) { return muted(unhalved(x), weights); };
+  return pair_loss(loss, counted(input), counted(target), "none", setting) * weights;
 }
 
 }  // namespace
@@ -191,7 +192,8 @@ Tensor mse_loss(const Tensor& input, const Tensor& target, std::string_view redu
 Tensor l1_loss(const Tensor& input, const Tensor& target, std::string_view reduction,
                const OptionalTensor& weight) {
   check_pair("l1_loss", input, target, weight);
-  const Tensor losses = abs(unhalved(input) - unhalved(target));
+  const Tensor gaps = unhalved(input) - unhalved(target);
+  const Tensor losses = abs(weight ? muted(gaps, *weight) : gaps);
   const DType common = common_dtype(input, target);
   const DType dtype = is_complex(common) ? losses.dtype() : common;
   return weight ? weighted_reduced(losses * *weight, *weight, reduction, dtype)
@@ -222,9 +224,11 @@ Tensor binary_cross_entropy(const Tensor& input, const Tensor& target, const Opt
   check_binary_target(op, input, target);
   require_dtype_of(op, input, "target", target);
   if (const no_grad guard; input.numel() > 0) {
-    const bool within = min(minimum(input, target)).item<double>() >= 0 &&
-                        max(maximum(input, target)).item<double>() <= 1;
-    if (!within)
+    const auto is_within = [&](const Tensor& given) {
+      const Tensor x = weight ? muted(given, expand(*weight, input.shape())) : given;
+      return min(x).item<double>() >= 0 && max(x).item<double>() <= 1;
+    };
+    if (!is_within(input) || !is_within(target))
       fail(op, ": all elements of the input and the target should be between 0 and 1; for logits, ",
            "use binary_cross_entropy_with_logits");
   }
@@ -243,12 +247,12 @@ Tensor binary_cross_entropy_with_logits(const Tensor& input, const Tensor& targe
     return pair_loss(kLogitEntropy, input, target, reduction).to(target.dtype());
   if (!pos_weight)
     return reduced(weighted(kLogitEntropy, input, target, *weight), reduction, target.dtype());
-  const Tensor x = widened(input);
-  const Tensor y = widened(target);
-  const Tensor losses =
-      (1 - y) * x - logsigmoid(x) * ((expand(widened(*pos_weight), x.shape()) - 1) * y + 1);
-  return reduced(weight ? losses * expand(*weight, losses.shape()) : losses, reduction,
-                 target.dtype());
+  const Tensor weights = weight ? expand(*weight, input.shape()) : Tensor();
+  const Tensor x = widened(weight ? muted(input, weights) : input);
+  const Tensor y = widened(weight ? muted(target, weights) : target);
+  const Tensor losses = weighed(logsigmoid(-x), y - 1) -
+                        weighed(logsigmoid(x), expand(widened(*pos_weight), x.shape()) * y);
+  return reduced(weight ? losses * weights : losses, reduction, target.dtype());
 }
 
 Tensor kl_div(const Tensor& input, const Tensor& target, std::string_view reduction,
@@ -256,7 +260,7 @@ Tensor kl_div(const Tensor& input, const Tensor& target, std::string_view reduct
   if (!input.is_floating_point() || !target.is_floating_point())
     fail("kl_div: needs floating-point tensors, not ", input.dtype(), " and ", target.dtype());
   const Tensor y = widened(target);
-  const Tensor losses = log_target ? exp(y) * (y - input) : xlogy(y, y) - y * input;
+  const Tensor losses = log_target ? weighed(y - input, exp(y)) : xlogy(y, y) - weighed(input, y);
   const DType dtype = common_dtype(input, target);
   if (reduction != "batchmean") return reduced(losses, reduction, dtype);
   return (sum(losses) / (input.dim() > 0 ? input.size(0) : 1)).to(dtype);
@@ -266,9 +270,10 @@ Tensor poisson_nll_loss(const Tensor& input, const Tensor& target, bool log_inpu
                         double eps, std::string_view reduction) {
   const Tensor x = widened(input);
   const Tensor y = widened(target);
-  Tensor losses = log_input ? exp(x) - y * x : x - y * log(x + eps);
+  Tensor losses = log_input ? exp(x) - weighed(x, y) : x - weighed(log(x + eps), y);
   if (full) {
-    const Tensor stirling = y * log(y) - y + 0.5 * log(2 * std::numbers::pi * y);
+    const Tensor n = clamp(y, 1);
+    const Tensor stirling = n * log(n) - n + 0.5 * log(2 * std::numbers::pi * n);
     losses = losses + where(y <= 1, 0, stirling);
   }
   return reduced(losses, reduction, inexact_dtype(common_dtype(input, target)));

@@ -14,8 +14,9 @@ Tensor soft_margin_loss(const Tensor& input, const Tensor& target, std::string_v
 Tensor multilabel_soft_margin_loss(const Tensor& input, const Tensor& target,
                                    const OptionalTensor& weight, std::string_view reduction) {
   require_floating("multilabel_soft_margin_loss", input);
-  const Tensor x = widened(input);
-  const Tensor losses = (target - 1) * logsigmoid(-x) - target * logsigmoid(x);
+  const Tensor x = widened(weight ? muted(input, *weight) : input);
+  const Tensor y = weight ? muted(target, *weight) : target;
+  const Tensor losses = weighed(logsigmoid(-x), y - 1) - weighed(logsigmoid(x), y);
   return reduced(mean(weight ? losses * *weight : losses, -1), reduction,
                  common_dtype(input, target));
 }
@@ -69,7 +70,7 @@ Tensor multi_margin_loss(const Tensor& input, const Tensor& target, int64_t p, d
   if (p != 1 && p != 2) fail<ValueError>(op, ": p must be 1 or 2, not ", p);
   if (weight && weight->dim() != 1)
     fail<ValueError>(op, ": the weight must be a vector, not of shape ", weight->shape());
-  const Tensor x = atleast_2d(widened(input));
+  const Tensor x = atleast_2d(input);
   if (x.dim() > 2 || x.size(1) == 0 || target.dim() > 1 || target.numel() != x.size(0) ||
       (weight && weight->numel() != x.size(1))) {
     fail(
@@ -79,9 +80,16 @@ Tensor multi_margin_loss(const Tensor& input, const Tensor& target, int64_t p, d
   }
   require_floating(op, input);
   const Tensor classes = reshape(target, {x.size(0), 1});
-  const Tensor gaps = scatter(relu(margin - gather(x, 1, classes) + x), 1, classes, 0);
-  const Tensor terms = p == 1 ? gaps : square(gaps);
-  const Tensor losses = mean(weight ? terms * take(weight->detach(), classes) : terms, 1);
+  const auto row_losses = [p, margin](const Tensor& rows, const Tensor& wanted) {
+    const Tensor scores = widened(rows);
+    const Tensor gaps = scatter(relu(margin - gather(scores, 1, wanted) + scores), 1, wanted, 0);
+    return mean(p == 1 ? gaps : square(gaps), 1, true);
+  };
+  const Tensor weights = weight ? take(weight->detach(), classes) : Tensor();
+  Tensor losses = Blocks(x, DimSet::only(1))
+                      .map_and_rerun("MultiMarginLossBackward0", row_losses,
+                                     weight ? muted(x, weights) : x, classes);
+  if (weight) losses = losses * weights;
   return reduced(reshape(losses, target.shape()), reduction, input.dtype());
 }
 

@@ -1,5 +1,4 @@
 // Lengths of vectors, and distances between them.
-#include <rushlight/matrices.h>
 #include <rushlight/statistics.h>
 
 #include "ops/nn/common.h"
@@ -27,16 +26,7 @@ Tensor pairwise_distance(const Tensor& x1, const Tensor& x2, double p, double ep
   return norm(x1 - x2 + eps, p, -1, keepdim);
 }
 
-Tensor pdist(const Tensor& input, double p) {
-  if (input.dim() != 2 || !input.is_floating_point() || !(p >= 0))
-    fail("pdist: needs a floating-point matrix and p >= 0, not ", input.dtype(), input.shape(),
-         " and ", p);
-  const Tensor pairs = triu_indices(input.size(0), input.size(0), 1, {int64, input.device()});
-  return cdist(input, input, p).index({pairs[0], pairs[1]});
-}
-
 void register_normalization(OpTable& table) {
-  table.add("pdist(input, p=2.0)", pdist, kFunction, "The distance between each pair of rows.");
   table.add("_nn_normalize(input, p=2.0, dim=1, eps=1e-12)", normalize, kFactory,
             "Scales vectors to length 1.");
   table.add("cosine_similarity(x1, x2, dim=1, eps=1e-08)", cosine_similarity, kFunction,

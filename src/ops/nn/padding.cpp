@@ -46,7 +46,7 @@ Tensor pad(const Tensor& input, IntList widths, std::string_view mode,
   Tensor result = input;
   for (int64_t pair = 0; pair < rank; ++pair)
     result = pad_axis(result, -1 - pair, widths[2 * pair], widths[(2 * pair) + 1], mode);
-  return in_form_of(input, result);
+  return mode == "circular" ? result : in_form_of(input, result);
 }
 
 void register_padding(OpTable& table) {

@@ -85,6 +85,11 @@ Tensor no_windows(const Tensor& input, IntList stops) {
 }
 
 ValuesIndices window_maxima(const Tensor& input, const Windows& windows, bool with_indices) {
+  // A volume without a batch keeps its channels last too.
+  if (windows.stops.size() == 3 && input.dim() == 4 && !input.is_contiguous()) {
+    const auto [values, indices] = window_maxima(unsqueeze(input, 0), windows, with_indices);
+    return {squeeze(values, 0), indices.defined() ? squeeze(indices, 0) : indices};
+  }
   if (FusedPooling::suits(input, windows.stops))
     return FusedPooling(input, windows).maxima(input, with_indices);
   const int64_t rank = windows.rank();
@@ -192,7 +197,8 @@ Tensor max_unpool(const Tensor& input, const Tensor& indices, int64_t rank, IntL
     shape.push_back(size);
   }
   const Tensor blank = flatten(zeros(shape, input.options()), -rank);
-  return view(scatter(blank, -1, flatten(indices, -rank), flatten(input, -rank)), shape);
+  const Tensor result = view(scatter(blank, -1, flatten(indices, -rank), flatten(input, -rank)), shape);
+  return input.dim() == 4 && rank == 2 ? in_form_of(input, result) : result;
 }
 
 ValuesIndices adaptive_max_pool(const Tensor& input, int64_t rank, IntList output_size) {

@@ -11,6 +11,7 @@ void register_class_losses(OpTable& table);
 void register_convolution(OpTable& table);
 void register_dropout(OpTable& table);
 void register_embedding(OpTable& table);
+void register_embedding_bag(OpTable& table);
 void register_fused_activations(OpTable& table);
 void register_grids(OpTable& table);
 void register_interpolation(OpTable& table);
@@ -34,6 +35,7 @@ inline void register_nn(OpTable& table) {
   functional::register_convolution(table);
   functional::register_dropout(table);
   functional::register_embedding(table);
+  functional::register_embedding_bag(table);
   functional::register_fused_activations(table);
   functional::register_grids(table);
   functional::register_interpolation(table);

@@ -8,8 +8,9 @@ namespace {
 Tensor shuffled(const Tensor& input, IntList split, IntList order, IntList merged) {
   const IntList lead = input.shape().first(input.dim() - 3);
   const Tensor parts = reshape(input, joined(lead, split));
-  return view(permute(parts, joined(dims_between(0, lead.rank()), order)).clone(contiguous_format),
-              joined(lead, merged));
+  const Tensor moved = permute(parts, joined(dims_between(0, lead.rank()), order));
+  const Tensor result = view(moved.clone(contiguous_format), joined(lead, merged));
+  return input.dim() == 4 ? in_form_of(input, result) : result;
 }
 
 void check_shuffle(const char* op, const Tensor& input, int64_t factor) {
@@ -45,7 +46,7 @@ Tensor channel_shuffle(const Tensor& input, int64_t groups) {
     fail("channel_shuffle: the input must be (N, C, ...), with C divisible by groups, ", groups,
          ", but its shape is ", input.shape());
   const Tensor parts = unflatten(input, 1, {groups, input.size(1) / groups});
-  return view(transpose(parts, 1, 2).clone(contiguous_format), input.shape());
+  return in_form_of(input, view(transpose(parts, 1, 2).clone(contiguous_format), input.shape()));
 }
 
 void register_shuffles(OpTable& table) {

@@ -3,7 +3,7 @@
 #include <rushlight/shapes.h>
 #include <rushlight/statistics.h>
 
-#include "ops/nn/recompute.h"
+#include "ops/recompute.h"
 
 namespace rushlight::functional {
 namespace {
@@ -20,7 +20,9 @@ Tensor packed(const Tensor& tensor, DType dtype, MemoryFormat format = contiguou
 }
 
 Tensor standardised(const Tensor& x, IntList dims, double eps, bool centred) {
-  const Tensor deviation = centred ? x - mean(x, dims, true) : x;
+  Tensor deviation = centred ? x - mean(x, dims, true) : x;
+  // The deviations' own mean shows how the first one was rounded.
+  if (centred) deviation = deviation - mean(deviation.detach(), dims, true);
   return deviation * rsqrt(mean(deviation * deviation, dims, true) + eps);
 }
 

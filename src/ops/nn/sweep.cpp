@@ -7,7 +7,7 @@
 
 #include "core/fused/linear.h"
 #include "core/host.h"
-#include "ops/nn/recompute.h"
+#include "ops/recompute.h"
 
 namespace rushlight {
 namespace {
@@ -161,6 +161,7 @@ Tensor filled_from(const Tensor& target, const Tensor& source) {
   return target;
 }
 
+// Takes as many steps at a time as `record` has rows for.
 std::vector<Tensor> fused_forward(const SweepSizes& sizes, const SweepOperands& x,
                                   const TimeSteps& steps, const Tensor& record) {
   const no_grad guard;
@@ -174,17 +175,25 @@ std::vector<Tensor> fused_forward(const SweepSizes& sizes, const SweepOperands& 
   sweep.biases = work.take(2, sizes.gates);
   filled_from(sweep.biases[0], x[kInputBias]);
   filled_from(sweep.biases[1], x[kHiddenBias]);
-  sweep.sequence = allocate(kOp, backend_of(record), {sizes.rows, sizes.hidden}, record.dtype());
+  const Tensor output =
+      allocate(kOp, backend_of(record), {x[kSweepInput].size(0), sizes.hidden}, record.dtype());
 
   RowProducts recur(sweep.product, sweep.state, x[kHiddenWeight].t());
   recur.expect(steps.size());
-  RowProducts(sweep.gates, x[kSweepInput], x[kInputWeight].t())(0, sizes.rows);
-  for (const TimeStep& step : steps) {
-    poll_interrupt();
-    recur(0, step.count);
-    kernels.forward(sweep, step);
+  RowProducts from_input(sweep.gates, x[kSweepInput], x[kInputWeight].t());
+  for (auto next = steps.begin(), end = next; next != steps.end();) {
+    int64_t rows = 0;
+    for (; end != steps.end() && rows + end->count <= sizes.rows; ++end) rows += end->count;
+    const int64_t first = std::min(next->first, std::prev(end)->first);
+    from_input(first, rows);
+    sweep.sequence = rows == output.size(0) ? output : narrow_unchecked(output, 0, first, rows);
+    for (; next != end; ++next) {
+      poll_interrupt();
+      recur(0, next->count);
+      kernels.forward(sweep, {next->first - first, next->count});
+    }
   }
-  std::vector results{sweep.sequence, sweep.state.clone()};
+  std::vector results{output, sweep.state.clone()};
   if (sizes.cell == Cell::Lstm) results.push_back(sweep.carry.clone());
   return results;
 }
@@ -241,10 +250,14 @@ std::vector<Tensor> run_sweep(Cell cell, const SweepOperands& operands, const Ti
   if (backend.fused().recurrent == nullptr || input.is_complex() ||
       operands[kProjection].defined() || operands[kHiddenState].numel() == 0)
     return composed_sweep(cell, operands, steps);
-  const SweepSizes sizes(cell, input, operands[kHiddenState]);
+  SweepSizes sizes(cell, input, operands[kHiddenState]);
+  const bool records = should_record_any(operands);
+  // Only backward needs every step's gates. This many rows keep the product with the input quick.
+  constexpr int64_t kRowsAtOnce = 512;
+  if (!records) sizes.rows = std::min(sizes.rows, std::max(sizes.batch, kRowsAtOnce));
   const Tensor record = allocate(kOp, backend, sizes.record_size(), input.dtype());
   std::vector<Tensor> results = fused_forward(sizes, operands, steps, record);
-  if (!should_record_any(operands)) return results;
+  if (!records) return results;
   const Ref<Node> node = make_recomputing_node(
       node_name(cell), operands,
       [sizes, steps](Backward& pass) { fused_backward(pass, sizes, steps); },

@@ -13,6 +13,15 @@ inline bool should_record_any(TensorList inputs) {
       inputs, [](const Tensor& input) { return input.defined() && should_record(input); });
 }
 
+/// The gradients of `compute()`, for a backward that records nothing itself.
+template <class Compute>
+std::vector<Tensor> grads_of(const Compute& compute, TensorList leaves, const Tensor& grad) {
+  const inference_mode recording(false);
+  const Tensor result = compute();
+  if (!result.requires_grad()) return std::vector<Tensor>(leaves.size());
+  return autograd::grad({result}, leaves, {grad}, {.allow_unused = true});
+}
+
 /// Reruns a node's op on its saved inputs as `composed`, and differentiates that with history.
 template <class Composed>
 void backward_by_recomputing(const Backward& pass, const Composed& composed) {
