@@ -122,9 +122,9 @@ def padded_inference(settings, mask):
 
 @case
 def resized(mode, shape, factor, antialias=False, layout=torch.contiguous_format):
-    x = torch.randn(shape).contiguous(memory_format=layout).requires_grad_()
-    y = F.interpolate(x, scale_factor=factor, mode=mode, antialias=antialias)
-    return [y.detach(), torch.autograd.grad(y, x, torch.randn(y.shape))]
+    """With these factors, PyTorch's gradient is not that of its result, so only this is compared."""
+    x = torch.randn(shape).contiguous(memory_format=layout)
+    return F.interpolate(x, scale_factor=factor, mode=mode, antialias=antialias)
 
 
 @case

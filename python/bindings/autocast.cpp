@@ -4,6 +4,7 @@
 
 #include "cast_cache.h"
 #include "core/profile.h"
+#include "tensor_object.h"
 
 namespace rushlight::python {
 namespace {
@@ -24,6 +25,8 @@ constexpr std::string_view kLower =
 constexpr std::string_view kLowerOnCpu = "rnn_relu rnn_relu_cell rnn_tanh rnn_tanh_cell tensordot";
 constexpr std::string_view kLowerOnGpu =
     "addmv addr einsum gru gru_cell lstm_cell mv rnn_relu rnn_relu_cell rnn_tanh rnn_tanh_cell";
+// PyTorch's end in a product, so their results are lower. Here nothing before that is.
+constexpr std::string_view kLowerResult = "corrcoef cov linalg_matrix_power linalg_pinv matrix_power";
 // Under PyTorch these run a part in each precision, and the state keeps the wider one.
 constexpr std::string_view kWidestOnCpu = "gru gru_cell index_copy lstm_cell";
 constexpr std::string_view kWidestOnGpu =
@@ -38,10 +41,13 @@ constexpr std::string_view kFloatOnCpu =
     "fft_fft2 fft_fftn fft_hfft fft_ifft fft_ifft2 fft_ifftn fft_ihfft fft_irfft fft_irfft2 "
     "fft_irfftn fft_rfft fft_rfft2 fft_rfftn geqrf grid_sample inverse linalg_cholesky "
     "linalg_cholesky_ex linalg_cond linalg_eig linalg_eigh linalg_eigvals linalg_eigvalsh "
-    "linalg_householder_product linalg_inv linalg_inv_ex linalg_lstsq linalg_matrix_rank linalg_qr "
+    "linalg_householder_product linalg_inv linalg_inv_ex linalg_lstsq linalg_lu_factor_ex linalg_matrix_rank linalg_matrix_sqrth linalg_qr "
     "linalg_solve linalg_svd linalg_svdvals linalg_tensorinv linalg_tensorsolve lu_solve "
     "nanquantile orgqr ormqr pinverse polar quantile stft svd trace triangular_solve "
     "view_as_complex";
+// These are float32 only with some arguments; see `is_exempt_on_cpu`.
+constexpr std::string_view kSometimesFloatOnCpu =
+    "adaptive_avg_pool adaptive_max_pool avg_pool interpolate lp_pool max_pool3d max_unpool pad";
 constexpr std::string_view kFloatOnGpu =
     "acos asin cosh cosine_similarity cumprod cumsum dist erfinv exp expm1 group_norm "
     "gumbel_softmax interpolate layer_norm linalg_matrix_norm linalg_norm linalg_vector_norm log "
@@ -60,6 +66,15 @@ bool holds_float(const Operand& operand) {
 
 bool is_operand(ArgKind kind) { return kind == ArgKind::Tensor || kind == ArgKind::Operand; }
 
+// One entry here may stand for several ops of PyTorch's, of which its lists name only some.
+bool is_exempt_on_cpu(std::string_view op, const Arg* args) {
+  const auto rank = [&](size_t i) { return args[i].operand.tensor().dim(); };
+  if (op == "_nn_pad") return args[2].text != "replicate" && (args[2].text != "reflect" || args[1].ints.size() > 4);
+  if (op == "_nn_interpolate") return args[3].text != "area" || rank(0) != 5;
+  if (op == "_tensordot") return args[2].ints.rank() == rank(0) && rank(0) == rank(1);
+  return op.ends_with("_pool") && args[1].integer != 3;
+}
+
 }  // namespace
 
 AutocastRule AutocastRule::of(std::string_view op) {
@@ -71,12 +86,13 @@ AutocastRule AutocastRule::of(std::string_view op) {
   const auto choose = [&in](std::string_view lower, std::string_view widest,
                             std::string_view single) {
     if (in(kLower) || in(lower)) return Precision::Lower;
+    if (in(kLowerResult)) return Precision::LowerResult;
     if (in(kFloat) || in(single)) return Precision::Float;
     return in(widest) ? Precision::Widest : Precision::Unchanged;
   };
   // Its gradient overflows float16, and a sigmoid before it has lost the digits already.
   const bool is_unsafe = op == "binary_cross_entropy";
-  return {choose(kLowerOnCpu, kWidestOnCpu, kFloatOnCpu),
+  return {in(kSometimesFloatOnCpu) ? Precision::Float : choose(kLowerOnCpu, kWidestOnCpu, kFloatOnCpu),
           is_unsafe ? Precision::Refused : choose(kLowerOnGpu, kWidestOnGpu, kFloatOnGpu)};
 }
 
@@ -91,6 +107,9 @@ Autocast::Autocast(AutocastRule rule, const OpEntry& entry, Frame& frame) : rule
     frame.args[2].integer = static_cast<int64_t>(lower_dtype(kCpu).value_or(float32));
     return;
   }
+  if (is_exempt_on_cpu(entry.name, frame.args.data())) rule_.cpu = Precision::Unchanged;
+  // These powers multiply nothing.
+  if (entry.name.ends_with("matrix_power") && frame.args[1].integer >= -1 && frame.args[1].integer <= 1) rule_ = {};
   for (size_t i = 0; i < entry.types.size(); ++i) {
     const Arg& arg = frame.args[i];
     const ArgKind kind = entry.types[i].kind;
@@ -121,7 +140,8 @@ Tensor Autocast::converted(const Tensor& tensor) const {
   if (!is_eligible(tensor)) return tensor;
   const profile::Scope scope([] { return "autocast"; });
   switch (tensor.is_cpu() ? rule_.cpu : rule_.gpu) {
-    case Precision::Unchanged: break;
+    case Precision::Unchanged:
+    case Precision::LowerResult: break;
     case Precision::Lower: {
       const DType lower = lower_dtype(tensor.device()).value_or(float32);
       return caches_casts ? cached_cast(tensor, lower) : tensor.to(lower);
@@ -134,6 +154,12 @@ Tensor Autocast::converted(const Tensor& tensor) const {
           "binary_cross_entropy_with_logits or BCEWithLogitsLoss");
   }
   return tensor;
+}
+
+Object Autocast::finished(Object result) const {
+  if (rule_.gpu != Precision::LowerResult || !is_eligible(tensor_of(result.get()))) return result;
+  const Tensor& values = tensor_of(result.get());
+  return wrap(values.to(lower_dtype(values.device()).value_or(float32)), Py_TYPE(result.get()));
 }
 
 void Autocast::convert(Operand& operand) {

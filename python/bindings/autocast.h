@@ -9,7 +9,7 @@
 
 namespace rushlight::python {
 
-enum class Precision : uint8_t { Unchanged, Lower, Float, Widest, Refused };
+enum class Precision : uint8_t { Unchanged, Lower, LowerResult, Float, Widest, Refused };
 
 /// How autocast treats one op.
 struct AutocastRule {
@@ -31,6 +31,8 @@ class Autocast {
  public:
   Autocast(AutocastRule rule, const OpEntry& entry, Frame& frame);
   Autocast(AutocastRule rule, Operand& left, Operand& right);
+
+  [[nodiscard]] Object finished(Object result) const;
 
  private:
   [[nodiscard]] Tensor converted(const Tensor& tensor) const;

@@ -165,7 +165,7 @@ Object run(const Op& op, const OpEntry& entry, Frame& frame) {
 Object run_with_autocast(const Op& op, const OpEntry& entry, Frame& frame) {
   if (frame.out != nullptr) return run(op, entry, frame);
   const Autocast converted(op.autocast, entry, frame);
-  return run(op, entry, frame);
+  return converted.finished(run(op, entry, frame));
 }
 
 void read_signatures(Op& op) {

@@ -293,7 +293,8 @@ Mismatch Signature::bind(const Call& call, Frame& frame) const {
     } else if (!convert(parameter, object, arg, frame)) {
       return {Reason::WrongType, i, object};
     }
-    if (frame.out != nullptr && !arg.given) follow_out(parameter, frame.out, arg);
+    // A norm's dtype is the one that it computes in.
+    if (frame.out != nullptr && !arg.given && !entry_->name.ends_with("norm")) follow_out(parameter, frame.out, arg);
     ++i;
   }
   return {};

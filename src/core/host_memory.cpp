@@ -45,7 +45,8 @@ void mark_used([[maybe_unused]] void* block, [[maybe_unused]] size_t used,
 #endif
 }
 
-void* obtain(size_t bytes) {
+// Only the `wanted` bytes get huge pages, which would commit what rounding up has added.
+void* obtain(size_t bytes, [[maybe_unused]] size_t wanted) {
   if (bytes < kHugePage) return std::aligned_alloc(kAlignment, bytes);
   // Huge pages need an aligned range: map extra, and trim both ends.
   void* mapped =
@@ -56,7 +57,7 @@ void* obtain(size_t bytes) {
   if (lead > 0) munmap(mapped, lead);
   munmap(block + bytes, kHugePage - lead);
 #ifdef MADV_HUGEPAGE
-  madvise(block, bytes, MADV_HUGEPAGE);
+  madvise(block, wanted, MADV_HUGEPAGE);
 #endif
   return block;
 }
@@ -79,10 +80,10 @@ class Cache {
   }
 
   /// Null if the system has no room.
-  void* take(SizeClass size) {
+  void* take(SizeClass size, size_t wanted) {
     const std::scoped_lock lock(mutex_);
     List& list = lists_[size.index];
-    void* block = list.head != nullptr ? pop(list) : fresh(list, size.bytes);
+    void* block = list.head != nullptr ? pop(list) : fresh(list, size.bytes, wanted);
     if (block != nullptr) in_use_ += size.bytes;
     peak_ = std::max(peak_, in_use_);
     return block;
@@ -137,7 +138,7 @@ class Cache {
     return std::exchange(list.head, list.head->next);
   }
 
-  void* fresh(List& list, size_t bytes) {
+  void* fresh(List& list, size_t bytes, size_t wanted) {
     // A program may lower this limit at any time, and beside a mapping the question is cheap.
     if (bytes >= kHugePage) limit_ = share_of(std::min(memory_, address_space_limit()));
     const size_t peak = std::max(peak_, in_use_ + bytes);
@@ -146,9 +147,9 @@ class Cache {
       earned_ = std::min(earned_ + bytes, kMostRoomPerPeak * peak);
     }
     shrink_to(std::min(limit_, peak + kLeastRoom + earned_ - (in_use_ + bytes)));
-    if (void* block = obtain(bytes)) return block;
+    if (void* block = obtain(bytes, wanted)) return block;
     shrink_to(0);
-    return obtain(bytes);
+    return obtain(bytes, wanted);
   }
 
   // Frees from the size classes that have been idle longest.
@@ -183,7 +184,7 @@ void recycle(void* /*context*/, std::byte* data, int64_t nbytes) noexcept {
 Ref<Storage> allocate_host(Backend& backend, int64_t nbytes) {
   if (nbytes <= kInlineBytes) return Storage::with_inline_data(backend, nbytes);
   const SizeClass size(nbytes);
-  void* block = Cache::instance().take(size);
+  void* block = Cache::instance().take(size, nbytes);
   if (block == nullptr) {
     fail<OutOfMemoryError>("out of memory: can't allocate ", nbytes, " bytes (", nbytes >> 20,
                            " MiB) on the CPU; free other tensors, or work in smaller batches");

@@ -83,17 +83,17 @@ void record_write(const Tensor& target, Ref<Node> node) {
     record_write(base_of(root), make_conjugate_node({Edge{}, gradient_edge(root)}));
 }
 
-void disown(const Ref<Node>& node, bool outgrown) {
+void set_owner(const Ref<Node>& node, TensorImpl* tensor, bool outgrown) {
   auto& accumulator = static_cast<Accumulator&>(*node);
   const auto lock = accumulator.lock();
-  accumulator.tensor = nullptr;
+  accumulator.tensor = tensor;
   accumulator.outgrown = outgrown;
 }
 
 }  // namespace
 
 AutogradState::~AutogradState() {
-  if (accumulator) disown(accumulator, false);
+  if (accumulator) set_owner(accumulator, nullptr, false);
 }
 
 AutogradState& state_of(TensorImpl& impl) {
@@ -118,7 +118,7 @@ void set_history(const Tensor& tensor, Edge history) {
                   [&](const Edge& retainer) { return retainer.node == state.accumulator; });
     history.node->retainers.push_back({state.accumulator, history.output});
   } else if (state.accumulator) {
-    disown(std::exchange(state.accumulator, {}), false);
+    set_owner(std::exchange(state.accumulator, {}), nullptr, false);
   }
   state.history = std::move(history);
   impl.requires_grad = true;
@@ -231,7 +231,7 @@ Tensor detach_(const Tensor& input) {
   impl.requires_grad = false;
   if (has_history(impl)) {
     AutogradState& state = *find_state(impl);
-    if (state.accumulator) disown(std::exchange(state.accumulator, {}), false);
+    if (state.accumulator) set_owner(std::exchange(state.accumulator, {}), nullptr, false);
     state.history = {};
   }
   return input;
@@ -285,9 +285,15 @@ void Tensor::set_data(const Tensor& data) const {
       previous != self.storage ? std::exchange(self.base, {}) : Ref<TensorImpl>();
   if (AutogradState* state = find_state(self);
       outgrown && state != nullptr && state->accumulator && !state->history) {
-    Ref<Node> successor = Ref<Node>::adopt(new Accumulator(*this));
+    // Sharded training frees a weight after forward, and puts it back for backward.
+    const OutputInfo* before = state->retired ? state->retired->outputs.data() : nullptr;
+    const bool is_back = before != nullptr && shape() == before->sizes &&
+                         dtype() == before->dtype && device() == before->device;
+    Ref<Node> successor = is_back ? state->retired : Ref<Node>::adopt(new Accumulator(*this));
     successor->extras = std::move(state->accumulator->extras);
-    disown(std::exchange(state->accumulator, std::move(successor)), true);
+    set_owner(successor, &self, false);
+    state->retired = std::exchange(state->accumulator, std::move(successor));
+    set_owner(state->retired, nullptr, true);
   }
 }
 

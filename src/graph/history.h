@@ -20,6 +20,7 @@ struct AutogradState final : AutogradSlot {
 
   Edge history;           // empty for a leaf
   Ref<Node> accumulator;  // of a leaf that requires grad, or a tensor that retains it
+  Ref<Node> retired;      // the accumulator from before `.data =` last changed the tensor's form
   Tensor grad;
 };
 

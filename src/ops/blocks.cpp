@@ -17,7 +17,7 @@ Tensor Block::of(const Tensor& tensor) const {
 
 void Blocks::cut(IntList shape, Device device, int64_t held) {
   // Blocks grow with the data, to keep many threads busy. A GPU needs far more work for a launch.
-  constexpr int64_t kShare = 32;
+  constexpr int64_t kShare = 16;
   constexpr int64_t kSmallestOnGpu = int64_t{1} << 24;
   const int64_t limit =
       std::max(device.type == DeviceType::Cpu ? kSmallest : kSmallestOnGpu, held / kShare);

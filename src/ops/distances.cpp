@@ -6,6 +6,7 @@
 #include "ops/blocks.h"
 #include "ops/dims.h"
 #include "ops/pointwise.h"
+#include "ops/recompute.h"
 #include "ops/shapes.h"
 
 namespace rushlight {
@@ -31,10 +32,6 @@ Tensor among_pairs(const Tensor& points, IntList pairs, int64_t others_dim) {
   Tensor spread = unsqueeze(points, others_dim);
   while (spread.dim() <= pairs.rank()) spread = unsqueeze(spread, 0);
   return spread;
-}
-
-Blocks blocks_of_pairs(IntList pairs, int64_t width, Device device) {
-  return {joined(pairs, width), DimSet::only(pairs.rank()), device, pairs.numel()};
 }
 
 // The product loses digits in proportion to the points' sizes, so they are moved near the origin.
@@ -110,13 +107,43 @@ Tensor cdist_by_mode(const Tensor& x1, const Tensor& x2, double p, std::string_v
                               : cdist(x1, x2, p);
 }
 
+Blocks strips_of(const Tensor& points) {
+  constexpr int64_t kRoomPerPair = 4;  // a distance, its gradient, and their offset
+  const int64_t count = points.size(0);
+  return {{count, kRoomPerPair * count}, DimSet::only(1), points.device(), count * count};
+}
+
+// The distances from each point of a strip to the later points.
+Tensor strip_distances(const Tensor& points, const Block& strip, double p) {
+  const Tensor later = slice(points, 0, strip.start(0));
+  const Tensor places = arange(later.size(0), {.device = points.device()});
+  const Tensor own = strip.of(points);
+  return cdist(own, later, p).index({unsqueeze(slice(places, 0, 0, own.size(0)), 1) < places});
+}
+
+// A strip's part of the list of all pairs of `count` points.
+Tensor pairs_of(const Block& strip, const Tensor& pairs, int64_t count) {
+  const auto before = [count](int64_t row) { return row * ((2 * count) - row - 1) / 2; };
+  return slice(pairs, 0, before(strip.starts[0]), before(strip.starts[0] + strip.sizes[0]));
+}
+
+void differentiate_strips(Backward& pass, double p) {
+  const Tensor points = pass.saved(0).detach().requires_grad_();
+  pass.give(0, zeros_like(points, {compute_dtype(points.dtype())}));
+  strips_of(points).each([&](const Block& strip) {
+    const Tensor grad = pairs_of(strip, pass.grad(), points.size(0));
+    pass.input_grads[0].add_(grads_of([&] { return strip_distances(points, strip, p); }, {points}, grad)[0]);
+  });
+}
+
 }  // namespace
 
 Tensor cdist(const Tensor& x1, const Tensor& x2, double p) {
   const Dims pairs = checked_pairs(x1, x2, p);
   if (x1.size(-1) == 0) p = 1;  // points without coordinates are no distance apart
   const auto distances = [p](const Tensor& a, const Tensor& b) { return norm(a - b, p, -1); };
-  return blocks_of_pairs(pairs, x1.size(-1), x1.device())
+  // Each coordinate has a difference, and a power of that.
+  return Blocks(joined(pairs, 2 * x1.size(-1)), DimSet::only(std::ssize(pairs)), x1.device(), IntList(pairs).numel())
       .map_and_rerun("CdistBackward0", distances, among_pairs(x1, pairs, -2),
                      among_pairs(x2, pairs, -3));
 }
@@ -125,27 +152,17 @@ Tensor functional::pdist(const Tensor& input, double p) {
   if (input.dim() != 2 || !input.is_floating_point() || !(p >= 0))
     fail("pdist: needs a floating-point matrix and p >= 0, not ", input.dtype(), input.shape(),
          " and ", p);
+  const Blocks strips = strips_of(input);
+  if (strips.is_single()) return strip_distances(input, {}, p);
   const int64_t count = input.size(0);
-  const Tensor places = arange(count, {.device = input.device()});
-  // A strip of rows meets only the points from its own first one on.
-  const auto strip = [&](const Block& block) {
-    const int64_t first = block.start(0);
-    const Tensor is_later = unsqueeze(block.of(places), 1) < slice(places, 0, first);
-    return cdist(block.of(input), slice(input, 0, first), p).index({is_later});
-  };
-  const Blocks strips({count, count}, DimSet::only(1), input.device(), count * count);
-  if (strips.is_single()) return strip({});
-  if (should_record(input)) {
-    std::vector<Tensor> parts;
-    strips.each([&](const Block& block) { parts.push_back(strip(block)); });
-    return cat(parts);
-  }
-  const Tensor result = empty(count * (count - 1) / 2, input.options());
-  int64_t filled = 0;
-  strips.each([&](const Block& block) {
-    const Tensor part = strip(block);
-    narrow(result, 0, std::exchange(filled, filled + part.numel()), part.numel()).copy_(part);
+  Tensor result = empty(count * (count - 1) / 2, input.options());
+  strips.each([&](const Block& strip) {
+    pairs_of(strip, result, count).copy_(strip_distances(input.detach(), strip, p));
   });
+  if (!should_record(input)) return result;
+  attach(result, make_recomputing_node(
+                     "PdistBackward0", std::array{input}, [p](Backward& pass) { differentiate_strips(pass, p); },
+                     [p](const Backward& /*pass*/, TensorList x) { return std::vector{strip_distances(x[0], {}, p)}; }));
   return result;
 }
 

@@ -355,6 +355,9 @@ void register_distributions(OpTable& table) {
   table.add("poisson(input, generator=None)", poisson, kFunction, "A Poisson count for each rate.");
   table.add("binomial(count, prob, generator=None)", binomial, kFunction,
             "The successes in count trials, which each have chance prob.");
+  table.add(
+      "_at_best_precision(input)",
+      [](const Tensor& input) { return input.to(backend_of(input).at_best(float64)); }, kFunction, "");
   table.add("_standard_gamma(input, generator=None)", standard_gamma, kFunction,
             "A gamma number of scale 1 for each shape.");
   table.add("_sample_dirichlet(input, generator=None)", sample_dirichlet, kFunction,

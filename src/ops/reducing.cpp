@@ -69,21 +69,29 @@ Tensor sum_of_squares(const char* op, const Tensor& input, const Reduced& plan) 
   return reduce(op, Reduction::SumOfSquares, view_as_real(input.detach()), with_parts, dtype, 0);
 }
 
-Tensor running(const char* op, Reduction reduction, const Tensor& input, int64_t dim, DType dtype) {
-  Tensor result = allocate(op, backend_of(input), input.shape(), dtype);
+namespace {
+
+Tensor scan_into(Tensor result, Reduction reduction, const Tensor& input, int64_t dim) {
   if (input.numel() == 0) return result;
   const IntList shape = input.shape();
   const Dims sizes = input.dim() == 0
                          ? Dims{1, 1, 1}
                          : Dims{shape.first(dim).numel(), shape[dim], shape.after(dim + 1).numel()};
-  backend_of(input).scan(reduction, view(result, sizes),
-                         view(contiguous_as(input.detach(), dtype), sizes));
+  backend_of(input).scan(reduction, view(result, sizes), view(input, sizes));
   return result;
+}
+
+}  // namespace
+
+Tensor running(const char* op, Reduction reduction, const Tensor& input, int64_t dim, DType dtype) {
+  return scan_into(allocate(op, backend_of(input), input.shape(), dtype), reduction,
+                   contiguous_as(input.detach(), dtype), dim);
 }
 
 Tensor products_before(const Tensor& input, int64_t dim) {
   const Tensor first = ones_like(slice(input, dim, 0, 1));
-  return cumprod(cat({first, slice(input, dim, 0, -1)}, dim), dim);
+  const Tensor factors = cat({first, slice(input, dim, 0, -1)}, dim).contiguous();
+  return should_record(factors) ? cumprod(factors, dim) : scan_into(factors, Reduction::Product, factors, dim);
 }
 
 Tensor positions_along(const Tensor& input, int64_t dim) {

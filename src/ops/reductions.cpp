@@ -48,8 +48,9 @@ Tensor products_of_others(const Tensor& x, IntList dims) {
   for (size_t i = 0; i < order.size(); ++i) inverse[order[i]] = static_cast<int64_t>(i);
   const Tensor moved = permute(x, order);
   const Tensor rows = flatten(moved, last);
-  const Tensor others =
-      products_before(rows, last) * reversed(products_before(reversed(rows, last), last), last);
+  const Tensor before = products_before(rows, last);
+  const Tensor after = reversed(products_before(reversed(rows, last), last), last);
+  const Tensor others = mul(before, after, should_record(x) ? Into() : Into::self(before));
   return permute(reshape(others, moved.shape()), inverse);
 }
 

@@ -41,7 +41,8 @@ Tensor input_grad(const Tensor& g, const Tensor& y, int64_t dim, bool logarithm)
       return addcmul(g, exp(muted(y, total)), -total);
     }
     const Tensor shares = muted(y, g);
-    return shares * (g - sum(g * shares, dim, true));
+    const Tensor total = sum(g * shares, dim, true);
+    return (g - total).mul_(shares);
   }
   Tensor result = allocate("softmax", backend_of(y), y.shape(), y.dtype());
   kernels->backward(as_rows(result), as_rows(g), as_rows(y), logarithm);

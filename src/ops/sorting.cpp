@@ -180,6 +180,12 @@ ValuesIndices kthvalue(const Tensor& input, int64_t k, int64_t dim, bool keepdim
   if (k < 1 || k > length_of(input, axis))
     fail("kthvalue: selected number k out of range: got ", k, ", but must be from 1 to ",
          length_of(input, axis));
+  // The first few are found in one quick pass.
+  constexpr int64_t kFew = 16;
+  if (k <= kFew && input.dim() > 0) {
+    const Tensor order = first_in_order("kthvalue", input, axis, k, false);
+    return at_positions(input, axis, slice(order, axis, k - 1).clone(), keepdim, "KthvalueBackward0");
+  }
   const Dims shape = Reduced("kthvalue", input, DimSet::only(axis), true).shape;
   const Tensor ranks = full(shape, k - 1, {int64, input.device()});
   return at_positions(input, axis, at_ranks("kthvalue", input, axis, ranks), keepdim,

@@ -53,7 +53,7 @@ Tensor times_log(const char* name, const char* node, const Operand& x, const Ope
                      node,
                      {RUSHLIGHT_PARTIAL(kA | kB, g * kLog(where((v.a == 0) & (v.b <= -kShift),
                                                                 1 - kShift, like_grad(v.b, g)))),
-                      RUSHLIGHT_PARTIAL(kA | kB, g * v.a / (like_grad(v.b, g) + kShift))}};
+                      RUSHLIGHT_PARTIAL(kA | kB, g * v.a / where((v.a == 0) & (v.b == -kShift), 1, like_grad(v.b, g) + kShift))}};
   return apply(op, {x, y}, into);
 }
 

@@ -11,10 +11,11 @@ from rushlight.distributions import constraints
 from rushlight.distributions._counts import Binomial
 from rushlight.distributions.distribution import Distribution, _Shape
 from rushlight.distributions.utils import (
+    _doubled,
+    _log_chance,
     _one_of,
     lazy_property,
     logits_to_probs,
-    probs_to_logits,
 )
 
 
@@ -24,6 +25,7 @@ class Categorical(Distribution):
     arg_constraints = {"probs": constraints.simplex, "logits": constraints.real_vector}
     has_enumerate_support = True
     _batched = ("probs", "logits", "_param")
+    _given = "logits"
 
     def __init__(
         self,
@@ -39,6 +41,7 @@ class Categorical(Distribution):
             self._param = self.logits = scores.log_softmax(-1)
         else:
             self._param = self.probs = given / given.sum(-1, True)
+            self._given = "probs"
         self._num_events = given.size(-1)
         super().__init__(given.shape[:-1], validate_args=validate_args)
 
@@ -50,7 +53,7 @@ class Categorical(Distribution):
     @lazy_property
     def logits(self) -> Tensor:
         """The logarithm of each category's probability."""
-        return probs_to_logits(self.probs)
+        return _log_chance(self.probs)
 
     @constraints.dependent_property
     def support(self) -> constraints.Constraint:
@@ -92,6 +95,11 @@ class Categorical(Distribution):
 
     def enumerate_support(self, expand: bool = True) -> Tensor:
         return self._enumerated(_C.arange(self._num_events, device=self._param.device), expand)
+
+    def _true_logits(self) -> Tensor:
+        if self._given == "logits":
+            return self.logits
+        return self.logits.masked_fill(self.probs == 0, -math.inf)
 
 
 class _Tally(Distribution):
@@ -214,13 +222,16 @@ class Multinomial(_Tally):
         return self._counted(chosen.movedim(0, -1)).to(self.probs.dtype)
 
     def log_prob(self, value: Tensor) -> Tensor:
-        counts = self._checked(value).to(_C.result_type(value, self.logits))
+        counts = _doubled(self._checked(value))
         orders = (counts.sum(-1) + 1).lgamma() - (counts + 1).lgamma().sum(-1)
-        return orders + (_C.where(counts == 0, 0, self.logits) * counts).sum(-1)
+        # The counts multiply what rounding left of the total.
+        logits = _doubled(self.logits) - _doubled(self._categorical._true_logits()).logsumexp(-1, True)
+        return (orders + _C._weighed(logits, counts).sum(-1)).to(_C.result_type(value, self.logits))
 
     def entropy(self) -> Tensor:
         n = self.total_count
-        marginals = Binomial(n, self.probs, validate_args=False)
+        wide = Categorical(_doubled(self.probs), validate_args=False)
+        marginals = Binomial(n, wide.probs, validate_args=False)
         counts = marginals.enumerate_support(expand=False)
         log_factorials = (marginals.log_prob(counts).exp() * (counts + 1).lgamma()).sum((0, -1))
-        return n * self._categorical.entropy() - math.lgamma(n + 1) + log_factorials
+        return (n * wide.entropy() - math.lgamma(n + 1) + log_factorials).to(self.probs.dtype)

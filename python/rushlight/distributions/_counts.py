@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 
 from rushlight import _C
 from rushlight._tensor import Tensor
@@ -10,12 +11,13 @@ from rushlight._type_info import finfo
 from rushlight.distributions import constraints
 from rushlight.distributions.distribution import Distribution, _Shape
 from rushlight.distributions.utils import (
+    _doubled,
+    _log_chance,
     _one_of,
     _softplus,
     broadcast_all,
     lazy_property,
     logits_to_probs,
-    probs_to_logits,
 )
 
 _Parameter = Tensor | float | None
@@ -43,7 +45,8 @@ class _Trials(Distribution):
     @lazy_property
     def logits(self) -> Tensor:
         """The log-odds of success in one trial."""
-        return probs_to_logits(self.probs, is_binary=True)
+        success, failure = self._log_chances()
+        return success - failure
 
     @property
     def param_shape(self) -> _C.Size:
@@ -53,12 +56,34 @@ class _Trials(Distribution):
     def _chances(self, sample_shape: _Shape) -> Tensor:
         return self.probs.detach().expand(self._extended_shape(sample_shape))
 
-    def _surprise(self, successes: Tensor, failures: Tensor) -> Tensor:
-        """Minus the log-probability of one sequence of outcomes."""
-        return successes * _softplus(-self.logits) + failures * _softplus(self.logits)
+    @property
+    def _failure(self) -> Tensor:
+        return 1 - self.probs if self._given == "probs" else (-self.logits).sigmoid()
+
+    def _log_chances(self, widen: Callable[[Tensor], Tensor] = _C.positive) -> tuple[Tensor, Tensor]:
+        """The log-probabilities of success and of failure, from the parameter that was given."""
+        if self._given == "logits":
+            logits = widen(self.logits)
+            return -_softplus(-logits), -_softplus(logits)
+        # As in PyTorch, what cannot happen is only very unlikely.
+        eps, probs = finfo(self.probs.dtype).eps, widen(self.probs)
+        success = _log_chance(probs).masked_fill(probs == 0, math.log(eps))
+        return success, (-probs.masked_fill(probs == 1, 1 - eps)).log1p()
+
+    def _true_log_chances(self) -> tuple[Tensor, Tensor]:
+        success, failure = self._log_chances()
+        if self._given == "logits":
+            return success, failure
+        probs = self.probs
+        return success.masked_fill(probs == 0, -math.inf), failure.masked_fill(probs == 1, -math.inf)
 
     def _entropy_of_trial(self) -> Tensor:
-        return self._surprise(self.probs, 1 - self.probs)
+        return -_log_of_sequence(self._log_chances(), self.probs, self._failure)
+
+
+def _log_of_sequence(logs: tuple[Tensor, Tensor], successes: Tensor, failures: Tensor) -> Tensor:
+    """The log-probability of one sequence of outcomes."""
+    return _C._weighed(logs[0], successes) + _C._weighed(logs[1], failures)
 
 
 class Bernoulli(_Trials):
@@ -77,13 +102,13 @@ class Bernoulli(_Trials):
 
     @property
     def variance(self) -> Tensor:
-        return self.probs * (1 - self.probs)
+        return self.probs * self._failure
 
     def sample(self, sample_shape: _Shape = ()) -> Tensor:
         return _C.bernoulli(self._chances(sample_shape))
 
     def log_prob(self, value: Tensor) -> Tensor:
-        return -self._surprise(self._checked(value), 1.0 - value)
+        return _log_of_sequence(self._log_chances(), self._checked(value), 1.0 - value)
 
     def entropy(self) -> Tensor:
         return self._entropy_of_trial()
@@ -99,7 +124,7 @@ class Geometric(_Trials):
 
     @property
     def mean(self) -> Tensor:
-        return 1 / self.probs - 1
+        return self._failure / self.probs
 
     @property
     def mode(self) -> Tensor:
@@ -115,7 +140,8 @@ class Geometric(_Trials):
         return (units.log() / (-probs).log1p()).floor()
 
     def log_prob(self, value: Tensor) -> Tensor:
-        return _C.special_xlog1py(self._checked(value), -self.probs) + self.probs.log()
+        success, failure = self._true_log_chances()
+        return _C._weighed(failure, self._checked(value)) + success
 
     def entropy(self) -> Tensor:
         return self._entropy_of_trial() / self.probs
@@ -165,22 +191,21 @@ class Binomial(_Trials):
 
     @property
     def variance(self) -> Tensor:
-        return self.mean * (1 - self.probs)
+        return self.mean * self._failure
 
     def sample(self, sample_shape: _Shape = ()) -> Tensor:
         return _C.binomial(self.total_count, self._chances(sample_shape))
 
     def log_prob(self, value: Tensor) -> Tensor:
-        failures = self.total_count - self._checked(value)
-        successes = value.to(failures.dtype)
-        orders = (
-            (self.total_count + 1).lgamma() - (successes + 1).lgamma() - (failures + 1).lgamma()
-        )
-        return orders - self._surprise(successes, failures)
+        trials, successes = _doubled(self.total_count), _doubled(self._checked(value))
+        failures = trials - successes
+        orders = (trials + 1).lgamma() - (successes + 1).lgamma() - (failures + 1).lgamma()
+        sequence = _log_of_sequence(self._log_chances(_doubled), successes, failures)
+        return (orders + sequence).to(_C.result_type(self.total_count, value))
 
     def entropy(self) -> Tensor:
         log_probs = self.log_prob(self.enumerate_support(expand=False))
-        return -(log_probs.exp() * log_probs).sum(0)
+        return -_C._weighed(log_probs, log_probs.exp()).sum(0)
 
     def enumerate_support(self, expand: bool = True) -> Tensor:
         counts = self.total_count
@@ -228,10 +253,12 @@ class NegativeBinomial(_Trials):
         return _C.poisson(_C._standard_gamma(shapes) / (-self.logits.detach()).exp())
 
     def log_prob(self, value: Tensor) -> Tensor:
-        failures = self.total_count
-        trials = failures + self._checked(value)
-        orders = trials.lgamma() - (value + 1.0).lgamma() - failures.lgamma()
-        return orders.masked_fill(trials == 0, 0) - self._surprise(value, failures)
+        failures, successes = _doubled(self.total_count), _doubled(self._checked(value))
+        # With no trials at all, there is one order, as there is with one failure.
+        stops = failures.masked_fill(failures + successes == 0, 1)
+        orders = (stops + successes).lgamma() - (successes + 1).lgamma() - stops.lgamma()
+        sequence = _log_of_sequence(self._log_chances(_doubled), successes, failures)
+        return (orders + sequence).to(_C.result_type(self.total_count, value))
 
 
 class Poisson(Distribution):
@@ -261,5 +288,6 @@ class Poisson(Distribution):
         return _C.poisson(self.rate.detach().expand(self._extended_shape(sample_shape)))
 
     def log_prob(self, value: Tensor) -> Tensor:
-        rate, count = broadcast_all(self.rate, self._checked(value))
-        return count.xlogy(rate) - rate - (count + 1).lgamma()
+        given = broadcast_all(self.rate, self._checked(value))
+        rate, count = map(_doubled, given)
+        return (count.xlogy(rate) - rate - (count + 1).lgamma()).to(_C.result_type(*given))

@@ -9,9 +9,7 @@ from rushlight._tensor import Tensor
 from rushlight._type_info import finfo
 from rushlight.distributions import constraints
 from rushlight.distributions.distribution import Distribution, _Shape
-from rushlight.distributions.utils import (
-    broadcast_all,
-)
+from rushlight.distributions.utils import _doubled, broadcast_all
 
 
 class Exponential(Distribution):
@@ -87,16 +85,16 @@ class Gamma(Distribution):
         return draws
 
     def log_prob(self, value: Tensor) -> Tensor:
-        a, rate = self.concentration, self.rate
-        x = self._checked(_C.as_tensor(value, dtype=rate.dtype, device=rate.device))
-        return a.xlogy(rate) + (a - 1).xlogy(x) - rate * x - a.lgamma()
+        value = self._checked(_C.as_tensor(value, dtype=self.rate.dtype, device=self.rate.device))
+        a, rate, x = map(_doubled, (self.concentration, self.rate, value))
+        return (a.xlogy(rate) + (a - 1).xlogy(x) - rate * x - a.lgamma()).to(value.dtype)
 
     def cdf(self, value: Tensor) -> Tensor:
         return _C.igamma(self.concentration, self.rate * self._checked(value))
 
     def entropy(self) -> Tensor:
-        a = self.concentration
-        return a - self.rate.log() + a.lgamma() + (1 - a) * a.digamma()
+        a = _doubled(self.concentration)
+        return (a + a.lgamma() + (1 - a) * a.digamma()).to(self.rate.dtype) - self.rate.log()
 
 
 class Chi2(Gamma):
@@ -156,16 +154,18 @@ class StudentT(Distribution):
 
     def log_prob(self, value: Tensor) -> Tensor:
         z = (self._checked(value) - self.loc) / self.scale
-        return -0.5 * (self.df + 1) * (z.square() / self.df).log1p() - self._log_area()
+        tail = (_doubled(z).square() / self.df).log1p().to(z.dtype)
+        return -0.5 * (self.df + 1) * tail - self._log_area()
 
     def entropy(self) -> Tensor:
-        half = self.df / 2
-        return (half + 0.5) * ((half + 0.5).digamma() - half.digamma()) + self._log_area()
+        half = _doubled(self.df) / 2
+        spread = (half + 0.5) * ((half + 0.5).digamma() - half.digamma())
+        return spread.to(self.scale.dtype) + self._log_area()
 
     def _log_area(self) -> Tensor:
-        half = self.df / 2
-        width = self.scale.log() + (math.pi * self.df).log() / 2
-        return width + half.lgamma() - (half + 0.5).lgamma()
+        half = _doubled(self.df) / 2
+        standard = (2 * math.pi * half).log() / 2 + half.lgamma() - (half + 0.5).lgamma()
+        return self.scale.log() + standard.to(self.scale.dtype)
 
 
 class Dirichlet(Distribution):
@@ -204,16 +204,25 @@ class Dirichlet(Distribution):
         return _C._sample_dirichlet(self.concentration.expand(self._extended_shape(sample_shape)))
 
     def log_prob(self, value: Tensor) -> Tensor:
-        return (self.concentration - 1).xlogy(self._checked(value)).sum(-1) - self._log_area()
+        dtype = _C.result_type(self.concentration, self._checked(value))
+        return self._log_density(_doubled(value)).to(dtype)
 
     def entropy(self) -> Tensor:
-        return self._log_area() - ((self.concentration - 1) * self._mean_log()).sum(-1)
+        moment = ((_doubled(self.concentration) - 1) * self._mean_log()).sum(-1)
+        return (self._log_area() - moment).to(self.concentration.dtype)
+
+    # These three give double precision.
+
+    def _log_density(self, shares: Tensor) -> Tensor:
+        return (_doubled(self.concentration) - 1).xlogy(shares).sum(-1) - self._log_area()
 
     def _log_area(self) -> Tensor:
-        return self.concentration.lgamma().sum(-1) - self.concentration.sum(-1).lgamma()
+        a = _doubled(self.concentration)
+        return a.lgamma().sum(-1) - a.sum(-1).lgamma()
 
     def _mean_log(self) -> Tensor:
-        return self.concentration.digamma() - self.concentration.sum(-1, True).digamma()
+        a = _doubled(self.concentration)
+        return a.digamma() - a.sum(-1, True).digamma()
 
 
 class Beta(Distribution):
@@ -263,7 +272,9 @@ class Beta(Distribution):
         return self._dirichlet.rsample(sample_shape)[..., 0]
 
     def log_prob(self, value: Tensor) -> Tensor:
-        return self._dirichlet.log_prob(_C.stack([self._checked(value), 1.0 - value], -1))
+        x = _doubled(self._checked(value))
+        dtype = _C.promote_types(self._dirichlet.concentration.dtype, value.dtype)
+        return self._dirichlet._log_density(_C.stack([x, 1 - x], -1)).to(dtype)
 
     def entropy(self) -> Tensor:
         return self._dirichlet.entropy()

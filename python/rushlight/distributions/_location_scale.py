@@ -119,7 +119,8 @@ class Cauchy(_LocationScale):
         return self.loc + self._room(self.loc, sample_shape).cauchy_() * self.scale
 
     def log_prob(self, value: Tensor) -> Tensor:
-        return -(math.pi * self.scale).log() - self._standardized(value).square().log1p()
+        z = self._standardized(value)
+        return -(math.pi * self.scale).log() - 2 * z.hypot(z.new_ones(())).log()
 
     def cdf(self, value: Tensor) -> Tensor:
         return self._standardized(value).atan() / math.pi + 0.5

@@ -33,7 +33,7 @@ class LogitRelaxedBernoulli(_Trials):
 
     def rsample(self, sample_shape: _Shape = ()) -> Tensor:
         noise = probs_to_logits(self._room(self.probs, sample_shape).uniform_(), is_binary=True)
-        return (noise + probs_to_logits(self.probs, is_binary=True)) / self.temperature
+        return (noise + self.logits) / self.temperature
 
     def log_prob(self, value: Tensor) -> Tensor:
         gap = self.logits - self._checked(value) * self.temperature

@@ -19,7 +19,7 @@ from rushlight.distributions._transformed import Gumbel, HalfNormal, Transformed
 from rushlight.distributions.distribution import Distribution
 from rushlight.distributions.multivariate_normal import MultivariateNormal, _whitened_squares
 from rushlight.distributions.utils import (
-    _softplus,
+    _doubled,
     _sum_rightmost,
     euler_constant,
 )
@@ -65,15 +65,16 @@ def _rule_for(type_p: type, type_q: type) -> _Rule:
     )
 
 
-def _terms(p: Tensor, q: Tensor, log_ratio: Tensor) -> Tensor:
+def _terms(log_p: Tensor, log_q: Tensor) -> Tensor:
     """`p * log(p / q)` for each outcome, with its limits where either is impossible."""
-    finite = p * log_ratio.masked_fill((p == 0) | (q == 0), 0)
-    return finite.masked_fill((q == 0) & (p != 0), math.inf)
+    never_p, never_q = log_p.isneginf(), log_q.isneginf()
+    finite = log_p.exp() * (log_p - log_q).masked_fill(never_p | never_q, 0)
+    return finite.masked_fill(never_q & ~never_p, math.inf)
 
 
 @_rule([Categorical])
 def _categorical(p: Categorical, q: Categorical) -> Tensor:
-    return _terms(p.probs, q.probs, p.logits - q.logits).sum(-1)
+    return _terms(p._true_logits(), q._true_logits()).sum(-1)
 
 
 @_rule([OneHotCategorical])
@@ -83,8 +84,8 @@ def _one_hot(p: OneHotCategorical, q: OneHotCategorical) -> Tensor:
 
 @_rule([Bernoulli])
 def _trial(p: Bernoulli | Binomial | Geometric, q: Bernoulli | Binomial | Geometric) -> Tensor:
-    success = _terms(p.probs, q.probs, _softplus(-q.logits) - _softplus(-p.logits))
-    return success + _terms(1 - p.probs, 1 - q.probs, _softplus(q.logits) - _softplus(p.logits))
+    success, failure = map(_terms, p._true_log_chances(), q._true_log_chances())
+    return success + failure
 
 
 @_rule([Binomial])
@@ -101,18 +102,19 @@ def _geometric(p: Geometric, q: Geometric) -> Tensor:
 
 @_rule([Poisson])
 def _poisson(p: Poisson, q: Poisson) -> Tensor:
-    return p.rate.xlogy(p.rate) - p.rate.xlogy(q.rate) - (p.rate - q.rate)
+    a, b = _doubled(p.rate), _doubled(q.rate)
+    return (a.xlogy(a) - a.xlogy(b) - (a - b)).to(_C.result_type(p.rate, q.rate))
 
 
 @_rule([Bernoulli], [Poisson])
 def _bernoulli_poisson(p: Bernoulli, q: Poisson) -> Tensor:
-    return q.rate - p.probs * q.rate.log() - p.entropy()
+    return q.rate - p.probs.xlogy(q.rate) - p.entropy()
 
 
 @_rule([Normal])
 def _normal(p: Normal, q: Normal) -> Tensor:
-    ratio = (p.scale / q.scale).square()
-    return 0.5 * (ratio + ((p.loc - q.loc) / q.scale).square() - 1 - ratio.log())
+    ratio = p.scale / q.scale
+    return 0.5 * (ratio.square() + ((p.loc - q.loc) / q.scale).square() - 1) - ratio.log()
 
 
 @_rule([HalfNormal])
@@ -145,14 +147,22 @@ def _normal_laplace(p: Normal, q: Laplace) -> Tensor:
 
 @_rule([Cauchy])
 def _cauchy(p: Cauchy, q: Cauchy) -> Tensor:
-    reach = (p.scale + q.scale).square() + (p.loc - q.loc).square()
-    return (reach / (4 * p.scale * q.scale)).log()
+    reach = (p.scale + q.scale).hypot(p.loc - q.loc) / 2
+    return (reach / p.scale).log() + (reach / q.scale).log()
 
 
 @_rule([Dirichlet])
 def _dirichlet(p: Dirichlet, q: Dirichlet) -> Tensor:
-    shift = ((p.concentration - q.concentration) * p._mean_log()).sum(-1)
-    return q._log_area() - p._log_area() + shift
+    shift = ((_doubled(p.concentration) - q.concentration) * p._mean_log()).sum(-1)
+    dtype = _C.result_type(p.concentration, q.concentration)
+    return (q._log_area() - p._log_area() + shift).to(dtype)
+
+
+@_rule([Gamma])
+def _gamma(p: Gamma, q: Gamma) -> Tensor:
+    a, b, ratio = _doubled(p.concentration), _doubled(q.concentration), _doubled(q.rate) / p.rate
+    shapes = (a - b) * a.digamma() + b.lgamma() - a.lgamma()
+    return (shapes + a * (ratio - 1) - b * ratio.log()).to(_C.result_type(p.rate, q.rate))
 
 
 @_rule([Beta])
@@ -192,12 +202,12 @@ def _uniform_mean_log(low: Tensor, high: Tensor) -> Tensor:
     return (high.xlogy(high) - low.xlogy(low)) / (high - low) - 1
 
 
-def _mean_log(p: Beta | Exponential | Gamma | Uniform) -> Tensor:
+def _mean_log(p: Beta | Exponential | Uniform) -> Tensor:
     if isinstance(p, Beta):
-        return p._dirichlet._mean_log()[..., 0]
+        return p._dirichlet._mean_log()[..., 0].to(p.concentration1.dtype)
     if isinstance(p, Uniform):
         return _uniform_mean_log(p.low, p.high)
-    return (p.concentration.digamma() if isinstance(p, Gamma) else -euler_constant) - p.rate.log()
+    return -euler_constant - p.rate.log()
 
 
 def _log_mean_exp(p: Exponential | Gamma | Gumbel | Normal | Uniform, t: Tensor) -> Tensor:
@@ -230,8 +240,8 @@ def _to_exponential(p: Distribution, q: Exponential) -> Tensor:
     return _from_cross_entropy(p, q, q.rate * p.mean - q.rate.log())
 
 
-@_rule([Beta, Exponential, Gamma, Uniform], [Gamma])
-def _to_gamma(p: Beta | Exponential | Gamma | Uniform, q: Gamma) -> Tensor:
+@_rule([Beta, Exponential, Uniform], [Gamma])
+def _to_gamma(p: Beta | Exponential | Uniform, q: Gamma) -> Tensor:
     a = q.concentration
     log_area = a.lgamma() - a * q.rate.log()
     return _from_cross_entropy(p, q, log_area + q.rate * p.mean - (a - 1) * _mean_log(p))
@@ -241,7 +251,7 @@ def _to_gamma(p: Beta | Exponential | Gamma | Uniform, q: Gamma) -> Tensor:
 def _uniform_beta(p: Uniform, q: Beta) -> Tensor:
     heads = (q.concentration1 - 1) * _mean_log(p)
     tails = (q.concentration0 - 1) * _uniform_mean_log(1 - p.high, 1 - p.low)
-    return _from_cross_entropy(p, q, q._dirichlet._log_area() - heads - tails)
+    return _from_cross_entropy(p, q, q._dirichlet._log_area().to(heads.dtype) - heads - tails)
 
 
 @_rule([Beta, Uniform], [Uniform])

@@ -71,6 +71,18 @@ def _one_of(**choices: _T | None) -> _T:
     return given[0]
 
 
+def _log_chance(probs: Tensor) -> Tensor:
+    """The logarithm, with all its digits. Only that of 0 is kept finite, at PyTorch's value."""
+    limits = finfo(probs.dtype)
+    least = min(limits.eps, limits.tiny / limits.eps)  # below this, the gradient could overflow
+    return probs.clamp(min=least).masked_fill(probs == 0, limits.eps).log()
+
+
+def _doubled(x: Tensor) -> Tensor:
+    """Log-gamma terms of large parameters nearly cancel, so they are summed in double precision."""
+    return _C._at_best_precision(x)
+
+
 def _softplus(x: Tensor) -> Tensor:
     return _C.logaddexp(x, x.new_zeros(()))
 

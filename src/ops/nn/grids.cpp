@@ -94,7 +94,7 @@ struct Sampling {
 Blocks blocks_of_points(const Tensor& pixels, const Tensor& points) {
   constexpr int64_t kChannelsOfTaps = 16;  // which take as much room as this many channels
   return {{pixels.size(0), pixels.size(1) + kChannelsOfTaps, points.size(2)}, DimSet::only(1),
-          pixels.device(), pixels.size(0) * pixels.size(1) * points.size(2)};
+          pixels.device(), pixels.numel() + (2 * pixels.size(0) * pixels.size(1) * points.size(2))};
 }
 
 // The images that a block's points lie in.

@@ -223,7 +223,8 @@ struct Resize {
     DimSet spatial;
     for (int64_t axis = 0; axis < rank; ++axis) spatial.add(axis + 2);
     const IntList larger = IntList(shape).numel() > input.numel() ? IntList(shape) : input.shape();
-    const Blocks blocks(larger, spatial, input.device(), larger.numel());
+    const bool blends = how.filter >= Filter::Linear;
+    const Blocks blocks(larger, blends ? spatial : DimSet::all(), input.device(), larger.numel() + input.numel());
     if (blocks.is_single()) {
       const Tensor result = resized(input).to(input.dtype()).contiguous(format);
       return may_overlap(result, input) ? result.clone() : alias(result);

@@ -87,7 +87,8 @@ Tensor no_windows(const Tensor& input, IntList stops) {
 ValuesIndices window_maxima(const Tensor& input, const Windows& windows, bool with_indices) {
   // A volume without a batch keeps its channels last too.
   if (windows.stops.size() == 3 && input.dim() == 4 && !input.is_contiguous()) {
-    const auto [values, indices] = window_maxima(unsqueeze(input, 0), windows, with_indices);
+    const Tensor batch = movedim(unsqueeze(movedim(input, 0, -1), 0), -1, 1);
+    const auto [values, indices] = window_maxima(batch, windows, with_indices);
     return {squeeze(values, 0), indices.defined() ? squeeze(indices, 0) : indices};
   }
   if (FusedPooling::suits(input, windows.stops))

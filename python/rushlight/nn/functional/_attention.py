@@ -54,17 +54,17 @@ def _merge_masks(
 def _attend_with_weights(
     query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, dropout: float
 ) -> tuple[Tensor, Tensor]:
-    if mask is not None:
-        unseen = mask.isneginf().all(-2).unsqueeze(-1)
-        key, value = key.masked_fill(unseen, 0), value.masked_fill(unseen, 0)
-    scores = (query * math.sqrt(1 / query.shape[-1])) @ key.transpose(-2, -1)
+    query = query * math.sqrt(1 / query.shape[-1])
     if mask is None:
-        weights = scores.softmax(-1)
+        weights = (query @ key.mT).softmax(-1)
     else:
         # Neither a query that may look nowhere nor a hidden NaN may spoil the rest.
+        mask = mask.to(query.dtype)
         hidden = mask.isneginf()
-        weights = (scores + mask).masked_fill_(hidden, -math.inf).softmax(-1)
-        weights = weights.masked_fill(hidden, 0)
+        unseen = hidden.all(-2).unsqueeze(-1)
+        key, value = key.masked_fill(unseen, 0), value.masked_fill(unseen, 0)
+        scores = (query @ key.mT + mask).masked_fill_(hidden, -math.inf)
+        weights = scores.softmax(-1).masked_fill(hidden, 0)
     if dropout:
         weights = rushlight.dropout(weights, dropout, True)
     return weights @ value, weights

@@ -104,8 +104,9 @@ class TransformerEncoderLayer(_TransformerLayer):
 
     def __getstate__(self) -> dict[str, Any]:
         """With what PyTorch reads to choose its kernel."""
-        is_relu = self.activation is F.relu or isinstance(self.activation, ReLU)
-        is_gelu = self.activation is F.gelu or isinstance(self.activation, GELU)
+        activation = getattr(self, "activation", None)
+        is_relu = activation is F.relu or isinstance(activation, ReLU)
+        is_gelu = activation is F.gelu or isinstance(activation, GELU)
         return super().__getstate__() | {"activation_relu_or_gelu": is_relu + 2 * is_gelu}
 
     def _ff_block(self, x: Tensor) -> Any:
