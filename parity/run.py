@@ -100,6 +100,15 @@ def exchange(peer: Peer) -> bool:
     return subprocess.run(command).returncode == 0
 
 
+def whole_models(peer: Peer) -> bool:
+    script, ours = HERE / "whole_models.py", [sys.executable, "-m", "rushlight"]
+    with tempfile.TemporaryDirectory() as folder:
+        steps = [(ours, "save"), ([peer.python], "run"), ([peer.python], "save"), (ours, "run")]
+        for python, step in steps:
+            subprocess.run([*python, script, step, Path(folder, "models")], check=True)
+    return True
+
+
 def checks(peer: Peer, device: str, full: bool) -> dict[str, Callable[[], bool]]:
     found: dict[str, Callable[[], bool]] = {
         "names": partial(passes, "api.py"),
@@ -114,6 +123,7 @@ def checks(peer: Peer, device: str, full: bool) -> dict[str, Callable[[], bool]]
     if device != "cpu":
         return {name: check for name, check in found.items() if "conformance" in name}
     found["exchange"] = partial(exchange, peer)
+    found["whole models"] = partial(whole_models, peer)
     found["training"] = partial(training, peer)
     for seed in range(4 if full else 1):
         found[f"random programs {seed}"] = partial(random_programs, peer, seed)

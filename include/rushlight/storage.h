@@ -82,6 +82,9 @@ class Storage {
   void mark_foreign() { foreign_ = true; }
   /// Says that something else, such as a NumPy array, keeps a pointer into the memory.
   void mark_exposed() { exposed_ = true; }
+  /// Counts the arrays over the memory, which a storage that grew would leave behind.
+  void count_arrays(int change) { arrays_ += arrays_ < UINT8_MAX ? change : 0; }
+  [[nodiscard]] bool has_arrays() const { return arrays_ > 0; }
   void mark_mirrored() { mirrored_ = true; }
   void make_read_only() { read_only_ = true; }
   void allow_copy_on_write() { copies_on_write_ = true; }
@@ -130,6 +133,7 @@ class Storage {
   VersionCell version_;
   WriteCounter side_writes_;
   uint16_t inline_bytes_ = 0;
+  uint8_t arrays_ = 0;  // sticks at its largest value
   bool read_only_ = false;
   bool copies_on_write_ = false;
   bool foreign_ = false;

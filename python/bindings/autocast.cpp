@@ -26,7 +26,8 @@ constexpr std::string_view kLowerOnCpu = "rnn_relu rnn_relu_cell rnn_tanh rnn_ta
 constexpr std::string_view kLowerOnGpu =
     "addmv addr einsum gru gru_cell lstm_cell mv rnn_relu rnn_relu_cell rnn_tanh rnn_tanh_cell";
 // PyTorch's end in a product, so their results are lower. Here nothing before that is.
-constexpr std::string_view kLowerResult = "corrcoef cov linalg_matrix_power linalg_pinv matrix_power";
+constexpr std::string_view kLowerResult =
+    "corrcoef cov linalg_matrix_power linalg_pinv matrix_power";
 // Under PyTorch these run a part in each precision, and the state keeps the wider one.
 constexpr std::string_view kWidestOnCpu = "gru gru_cell index_copy lstm_cell";
 constexpr std::string_view kWidestOnGpu =
@@ -41,7 +42,8 @@ constexpr std::string_view kFloatOnCpu =
     "fft_fft2 fft_fftn fft_hfft fft_ifft fft_ifft2 fft_ifftn fft_ihfft fft_irfft fft_irfft2 "
     "fft_irfftn fft_rfft fft_rfft2 fft_rfftn geqrf grid_sample inverse linalg_cholesky "
     "linalg_cholesky_ex linalg_cond linalg_eig linalg_eigh linalg_eigvals linalg_eigvalsh "
-    "linalg_householder_product linalg_inv linalg_inv_ex linalg_lstsq linalg_lu_factor_ex linalg_matrix_rank linalg_matrix_sqrth linalg_qr "
+    "linalg_householder_product linalg_inv linalg_inv_ex linalg_lstsq linalg_lu_factor_ex "
+    "linalg_matrix_rank linalg_matrix_sqrth linalg_qr "
     "linalg_solve linalg_svd linalg_svdvals linalg_tensorinv linalg_tensorsolve lu_solve "
     "nanquantile orgqr ormqr pinverse polar quantile stft svd trace triangular_solve "
     "view_as_complex";
@@ -66,12 +68,18 @@ bool holds_float(const Operand& operand) {
 
 bool is_operand(ArgKind kind) { return kind == ArgKind::Tensor || kind == ArgKind::Operand; }
 
+bool is_all_summed(const Arg& operand, const Arg& dims) {
+  int64_t summed = 1;
+  for (const int64_t dim : dims.ints) summed *= operand.operand.tensor().size(dim);
+  return summed == operand.operand.tensor().numel();
+}
+
 // One entry here may stand for several ops of PyTorch's, of which its lists name only some.
 bool is_exempt_on_cpu(std::string_view op, const Arg* args) {
-  const auto rank = [&](size_t i) { return args[i].operand.tensor().dim(); };
-  if (op == "_nn_pad") return args[2].text != "replicate" && (args[2].text != "reflect" || args[1].ints.size() > 4);
-  if (op == "_nn_interpolate") return args[3].text != "area" || rank(0) != 5;
-  if (op == "_tensordot") return args[2].ints.rank() == rank(0) && rank(0) == rank(1);
+  if (op == "_nn_pad")
+    return args[2].text != "replicate" && (args[2].text != "reflect" || args[1].ints.size() > 4);
+  if (op == "_nn_interpolate") return args[3].text != "area" || args[0].operand.tensor().dim() != 5;
+  if (op == "_tensordot") return is_all_summed(args[0], args[2]) && is_all_summed(args[1], args[3]);
   return op.ends_with("_pool") && args[1].integer != 3;
 }
 
@@ -92,8 +100,9 @@ AutocastRule AutocastRule::of(std::string_view op) {
   };
   // Its gradient overflows float16, and a sigmoid before it has lost the digits already.
   const bool is_unsafe = op == "binary_cross_entropy";
-  return {in(kSometimesFloatOnCpu) ? Precision::Float : choose(kLowerOnCpu, kWidestOnCpu, kFloatOnCpu),
-          is_unsafe ? Precision::Refused : choose(kLowerOnGpu, kWidestOnGpu, kFloatOnGpu)};
+  return {
+      in(kSometimesFloatOnCpu) ? Precision::Float : choose(kLowerOnCpu, kWidestOnCpu, kFloatOnCpu),
+      is_unsafe ? Precision::Refused : choose(kLowerOnGpu, kWidestOnGpu, kFloatOnGpu)};
 }
 
 bool AutocastRule::is_on() {
@@ -102,14 +111,17 @@ bool AutocastRule::is_on() {
 
 Autocast::Autocast(AutocastRule rule, const OpEntry& entry, Frame& frame) : rule_(rule) {
   // On the CPU, einsum lowers only the operands of its matrix products, and does so itself.
-  if (entry.name == "_einsum" && !frame.args[1].tensors.empty() && frame.args[1].tensors[0].is_cpu()) {
+  if (entry.name == "_einsum" && !frame.args[1].tensors.empty() &&
+      frame.args[1].tensors[0].is_cpu()) {
     frame.args[2].given = lower_dtype(kCpu).has_value();
     frame.args[2].integer = static_cast<int64_t>(lower_dtype(kCpu).value_or(float32));
     return;
   }
   if (is_exempt_on_cpu(entry.name, frame.args.data())) rule_.cpu = Precision::Unchanged;
   // These powers multiply nothing.
-  if (entry.name.ends_with("matrix_power") && frame.args[1].integer >= -1 && frame.args[1].integer <= 1) rule_ = {};
+  if (entry.name.ends_with("matrix_power") && frame.args[1].integer >= -1 &&
+      frame.args[1].integer <= 1)
+    rule_ = {.cpu = frame.args[1].integer < 0 ? Precision::Float : Precision::Unchanged};
   for (size_t i = 0; i < entry.types.size(); ++i) {
     const Arg& arg = frame.args[i];
     const ArgKind kind = entry.types[i].kind;

@@ -196,7 +196,8 @@ Tensor tensor_from_data(PyObject* data, std::optional<DType> dtype, Sharing shar
     return shares ? as_tensor(block, dtype, block.device())
                   : tensor(block, {dtype, block.device()});
   }
-  if (!is_plain_number(data) && !is_plain_sequence(data) && PyObject_HasAttrString(data, "_read_as") != 0) {
+  if (!is_plain_number(data) && !is_plain_sequence(data) &&
+      PyObject_HasAttrString(data, "_read_as") != 0) {
     const Object wanted = dtype ? to_python(*dtype) : Object::borrow(Py_None);
     const Object values(PyObject_CallMethod(data, "_read_as", "O", wanted.get()));  // of a storage
     return tensor_from_data(values.get(), dtype, sharing);

@@ -130,7 +130,9 @@ int export_buffer(PyObject* self, Py_buffer* view, int flags) {
 }
 
 void deallocate_exporter(PyObject* self) {
-  std::destroy_at(&reinterpret_cast<Exporter*>(self)->contents);
+  Exporter::Contents& contents = reinterpret_cast<Exporter*>(self)->contents;
+  contents.tensor.untyped_storage().count_arrays(-1);
+  std::destroy_at(&contents);
   free_instance(self);
 }
 
@@ -211,6 +213,7 @@ Object to_numpy(const Tensor& tensor) {
   }
   const Object exporter(type->tp_alloc(type, 0));
   std::construct_at(&reinterpret_cast<Exporter*>(exporter.get())->contents, std::move(contents));
+  tensor.untyped_storage().count_arrays(1);
   return Object(PyObject_CallOneArg(asarray, exporter.get()));
 }
 

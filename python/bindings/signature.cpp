@@ -294,7 +294,8 @@ Mismatch Signature::bind(const Call& call, Frame& frame) const {
       return {Reason::WrongType, i, object};
     }
     // A norm's dtype is the one that it computes in.
-    if (frame.out != nullptr && !arg.given && !entry_->name.ends_with("norm")) follow_out(parameter, frame.out, arg);
+    if (frame.out != nullptr && !arg.given && !entry_->name.ends_with("norm"))
+      follow_out(parameter, frame.out, arg);
     ++i;
   }
   return {};

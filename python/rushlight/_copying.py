@@ -130,12 +130,22 @@ def _bare(tensor: Tensor) -> tuple[Any, tuple[Any, ...]]:
     return _utils._rebuild_tensor_v3, (_memory_of(tensor), *geometry, *options)
 
 
-def reduce(tensor: Tensor, caller: FrameType) -> tuple[Any, ...]:
-    if is_sending(caller) and tensor.grad_fn is not None:
+def _check_sendable(tensor: Tensor) -> None:
+    if tensor.grad_fn is not None:
         raise RuntimeError(
             "Cowardly refusing to serialize non-leaf tensor which requires_grad: its history cannot"
             " go to another process; detach() it first"
         )
+    if not tensor.is_cpu:
+        raise RuntimeError(
+            f"a tensor that goes to another process is shared with it, which memory on"
+            f" {tensor.device} cannot be; send tensor.cpu(), and move it there"
+        )
+
+
+def reduce(tensor: Tensor, caller: FrameType) -> tuple[Any, ...]:
+    if is_sending(caller):
+        _check_sendable(tensor)
     _utils.follow_alias()
     state = _state_of(tensor)
     if state is None or hasattr(tensor, "__setstate__"):

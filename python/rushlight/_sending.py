@@ -17,7 +17,7 @@ import tempfile
 import threading
 import warnings
 from contextlib import suppress
-from multiprocessing.util import Finalize
+from multiprocessing.util import Finalize, is_exiting
 from typing import Any
 
 from rushlight import _C, _copying
@@ -43,7 +43,9 @@ class _Counter:
         self._listener.listen(socket.SOMAXCONN)
         threading.Thread(target=self._serve, name="rushlight-sharing", daemon=True).start()
         if multiprocessing.parent_process() is not None:
-            Finalize(None, self._leave_keeper, exitpriority=_AFTER_QUEUES)
+            Finalize(None, self.leave_keeper, exitpriority=_AFTER_QUEUES)
+        # A queue may pickle while its process ends, when the finalizers are listed already.
+        self.is_late = is_exiting()
 
     def drop_in_fork(self) -> None:
         """Only a keeper may hold the address open, or callers would wait for ever."""
@@ -56,12 +58,10 @@ class _Counter:
         self._waiting[key] = all_bytes
         return key
 
-    def _has_caller(self, *others: int) -> bool:
-        """Waits for one, unless another descriptor becomes ready first."""
+    def _has_caller(self, milliseconds: int | None = None) -> bool:
         poll = select.poll()
-        for descriptor in (self._listener.fileno(), *others):
-            poll.register(descriptor, select.POLLIN)
-        return not any(ready in others for ready, _ in poll.poll())
+        poll.register(self._listener, select.POLLIN)
+        return bool(poll.poll(milliseconds))
 
     def _answer(self) -> None:
         with suppress(OSError), self._listener.accept()[0] as caller:
@@ -74,7 +74,7 @@ class _Counter:
             with self._lock:
                 self._answer()
 
-    def _leave_keeper(self) -> None:
+    def leave_keeper(self) -> None:
         self._lock.acquire()  # for good, so that only the keeper answers from now on
         self._is_leaving = True
         parent = multiprocessing.parent_process()
@@ -82,9 +82,12 @@ class _Counter:
             return
         try:
             kept = {_C._shared_descriptor(x) for x in self._waiting.values()}
-            _close_all_but(kept | {self._listener.fileno(), parent.sentinel})
-            while self._waiting and self._has_caller(parent.sentinel):
-                self._answer()
+            _close_all_but(kept | {self._listener.fileno()})
+            while self._waiting:
+                # This raises once the parent has gone. Its sentinel closes too early to tell that.
+                os.kill(parent.pid or 0, 0)
+                if self._has_caller(milliseconds=500):
+                    self._answer()
         finally:
             os._exit(0)
 
@@ -133,8 +136,15 @@ def _collect(address: str, key: bytes, size: int) -> UntypedStorage:
 
 
 def reduce_memory(memory: _copying._Memory) -> tuple[Any, ...]:
-    if not memory.bytes.is_cpu or len(memory.bytes) == 0:
-        return memory.by_value()
-    _C._share_memory(memory.bytes)
+    all_bytes = memory.bytes
     counter = _counters.get(os.getpid()) or _counters.setdefault(os.getpid(), _Counter())
-    return _collect, (counter.address, counter.hold(memory.bytes), len(memory.bytes))
+    # Nobody is left to see a write to memory that only an ending process has.
+    if len(all_bytes) == 0 or (counter.is_late and not all_bytes.is_shared()):
+        return memory.by_value()
+    _C._share_memory(all_bytes)
+    if counter.is_late:
+        counter = _Counter()
+    key = counter.hold(all_bytes)
+    if counter.is_late:
+        counter.leave_keeper()
+    return _collect, (counter.address, key, len(all_bytes))

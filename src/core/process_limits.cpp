@@ -38,7 +38,8 @@ void read_group(GroupLimits& limits, const std::string& mount, const std::string
   }
   if (controllers.find(",cpu,") != std::string::npos) {
     const std::string stem = mount + "/cpu" + group + "/cpu.cfs_";
-    limit_cores(limits, {numbers_in(stem + "quota_us").first, numbers_in(stem + "period_us").first});
+    limit_cores(limits,
+                {numbers_in(stem + "quota_us").first, numbers_in(stem + "period_us").first});
   }
   if (controllers.find(",memory,") != std::string::npos)
     limit_bytes(limits, mount + "/memory" + group + "/memory.limit_in_bytes");

@@ -191,12 +191,15 @@ void multiply_in_tiles(const Tensor& out, const Tensor& a, const Tensor& b, DTyp
     const Tensor target = alias(c, tile_of(c, {first, row, column}, {count, m, n}));
     Tensor total;
     for (int64_t step = 0; step < a.size(2); step += k) {
-      const Tensor left = widened(a, tile_of(a, {first, row, step}, {count, m, k}), dtype, preserve_format);
-      const Tensor right = widened(b, tile_of(b, {first, step, column}, {count, k, n}), dtype, preserve_format);
+      const Tensor left =
+          widened(a, tile_of(a, {first, row, step}, {count, m, k}), dtype, preserve_format);
+      const Tensor right =
+          widened(b, tile_of(b, {first, step, column}, {count, k, n}), dtype, preserve_format);
       const Tensor product = allocate("matmul", backend, target.shape(), dtype);
       backend.matmul(product, left, left.geometry(), right, right.geometry());
       if (total.defined())
-        backend.map(scalar::id<scalar::Add>, dtype, product, std::array<Operand, 2>{product, total});
+        backend.map(scalar::id<scalar::Add>, dtype, product,
+                    std::array<Operand, 2>{product, total});
       total = product;
     }
     backend.copy(target, total);

@@ -179,9 +179,11 @@ void scatter_on_host(const Tensor& frame, const Tensor& offsets, const Tensor& v
     backend_of(own).copy(copy, own);
     return copy;
   };
-  const Tensor memory = alias(frame, {{frame.untyped_storage().nbytes() / frame.element_size()}, {1}});
+  const Tensor memory =
+      alias(frame, {{frame.untyped_storage().nbytes() / frame.element_size()}, {1}});
   const Tensor copy = fetched(memory);
-  cpu_backend().scatter(alias(copy, Geometry(frame.geometry())), fetched(offsets), fetched(values), combine);
+  cpu_backend().scatter(alias(copy, Geometry(frame.geometry())), fetched(offsets), fetched(values),
+                        combine);
   backend_of(memory).copy(memory, copy);
 }
 
@@ -235,7 +237,8 @@ void GpuBackend::gather(const Tensor& out, const Tensor& frame, const Tensor& of
 
 void GpuBackend::scatter(const Tensor& frame, const Tensor& offsets, const Tensor& values,
                          std::optional<Reduction> combine) {
-  if (Determinism::is_required && frame.numel() > 0) return scatter_on_host(frame, offsets, values, combine);
+  if (Determinism::is_required && frame.numel() > 0)
+    return scatter_on_host(frame, offsets, values, combine);
   if (combine == Reduction::Product && frame.dtype() == complex128)
     fail<NotImplementedError>(
         "scatter: ", device_,

@@ -29,7 +29,8 @@ struct Mirror {
   ~Mirror() { mirrors_by_source().erase(entry); }
 
   [[nodiscard]] Tensor image() const {
-    return make_tensor(Ref<Storage>::share(image_storage), Geometry(image_geometry), source.dtype());
+    return make_tensor(Ref<Storage>::share(image_storage), Geometry(image_geometry),
+                       source.dtype());
   }
 
   Tensor source;
@@ -58,7 +59,8 @@ void write_conjugate(const Tensor& to, const Tensor& from) {
 void pass_on(const Tensor& written, const Storage* origin, bool counts) {
   const Storage& storage = written.untyped_storage();
   std::vector<std::pair<Tensor, Tensor>> pairs;  // to, from
-  if (const Mirror* mirror = mirror_of(storage)) pairs.emplace_back(mirror->source, mirror->image());
+  if (const Mirror* mirror = mirror_of(storage))
+    pairs.emplace_back(mirror->source, mirror->image());
   for (auto [entry, end] = mirrors_by_source().equal_range(&storage); entry != end; ++entry)
     pairs.emplace_back(entry->second->image(), entry->second->source);
   for (const auto& [to, from] : pairs) {

@@ -125,8 +125,8 @@ void overwrite(const std::string& path, Draft& draft) {
     copy_contents(draft.file(), target);
   } catch (const std::system_error& error) {
     draft.release();
-    fail("writing '", path, "' failed part-way (", error.what(), "); the whole new file is '", whole,
-         "', which the next save in that folder removes");
+    fail("writing '", path, "' failed part-way (", error.what(), "); the whole new file is '",
+         whole, "', which the next save in that folder removes");
   }
 }
 

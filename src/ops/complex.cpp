@@ -88,7 +88,8 @@ Tensor complex(const Tensor& real, const Tensor& imag) {
   check_parts("complex", real, imag);
   Dims shape = real.geometry().sizes;
   if (!broadcast_into(shape, imag.shape())) fail_broadcast("complex", real.shape(), imag.shape());
-  const Tensor result = view_as_complex(stack({expand(real, shape), expand(imag, shape)}, -1).contiguous());
+  const Tensor result =
+      view_as_complex(stack({expand(real, shape), expand(imag, shape)}, -1).contiguous());
   return real.shape() == shape ? result.contiguous(suggested_format(real.geometry())) : result;
 }
 

@@ -227,9 +227,9 @@ Histogram histogram(const Tensor& input, const Tensor& bin_edges, const Optional
   const DType wide = backend_of(x).at_best(float64);
   const Tensor terms = weight ? flatten(*weight).to(wide) : ones({}, {wide, x.device()});
   check_same_device("histogram", backend_of(x), terms);
-  Tensor totals =
-      totals_in_bins(x, terms, bin_edges.numel() - 1, bin_edges[0], bin_edges[-1],
-                     [&](const Tensor& part) { return searchsorted(bin_edges, part, true).sub_(1); });
+  Tensor totals = totals_in_bins(
+      x, terms, bin_edges.numel() - 1, bin_edges[0], bin_edges[-1],
+      [&](const Tensor& part) { return searchsorted(bin_edges, part, true).sub_(1); });
   if (density) totals = totals / sum(totals) / diff(bin_edges);
   return {totals.to(input.dtype()), bin_edges.clone()};
 }
@@ -249,8 +249,10 @@ void register_counting(OpTable& table) {
         return invert ? ~isin(elements, tests) : isin(elements, tests);
       },
       kFactory, "Where elements are among test_elements.");
-  table.add("_unique(input, dim=None, return_inverse=False, return_counts=False)", distinct<true>, kFunction, "");
-  table.add("_unique_consecutive(input, dim=None, return_inverse=False, return_counts=False)", distinct<false>, kFunction, "");
+  table.add("_unique(input, dim=None, return_inverse=False, return_counts=False)", distinct<true>,
+            kFunction, "");
+  table.add("_unique_consecutive(input, dim=None, return_inverse=False, return_counts=False)",
+            distinct<false>, kFunction, "");
   table.add("bincount(input, weights=None, minlength=0)", bincount, kBoth,
             "How often each non-negative integer occurs, or the sum of its weights.");
   table.add("histc(input, bins=100, min=0, max=0)", histc, kEverywhere,

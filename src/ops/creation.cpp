@@ -68,10 +68,13 @@ Tensor allocate_like(const char* op, const Tensor& input, const TensorOptions& o
 }
 
 Tensor unwritten(Tensor tensor) {
-  if (!Determinism::fills_memory || tensor.is_quantized()) [[likely]] return tensor;
+  if (!Determinism::fills_memory || tensor.is_quantized()) [[likely]]
+    return tensor;
   const DType dtype = tensor.dtype();
-  const int64_t spare_bits = 64 - (8 * element_size(dtype)) + (is_unsigned(dtype) || dtype == bool_ ? 0 : 1);
-  backend_of(tensor).copy(tensor, is_inexact(dtype) ? Scalar(NAN) : Scalar(UINT64_MAX >> spare_bits));
+  const int64_t spare_bits =
+      64 - (8 * element_size(dtype)) + (is_unsigned(dtype) || dtype == bool_ ? 0 : 1);
+  backend_of(tensor).copy(tensor,
+                          is_inexact(dtype) ? Scalar(NAN) : Scalar(UINT64_MAX >> spare_bits));
   return tensor;
 }
 
@@ -143,9 +146,9 @@ Tensor from_blob(Blob blob) {
 Tensor empty(IntList size, const TensorOptions& options, MemoryFormat format) {
   Geometry geometry{size.copy(), strides_in_format("empty", size, format)};
   Backend& backend = backend_for(device_in(options));
-  return finish_new(
-      unwritten(allocate("empty", backend, std::move(geometry), options.dtype.value_or(get_default_dtype()))),
-      options);
+  return finish_new(unwritten(allocate("empty", backend, std::move(geometry),
+                                       options.dtype.value_or(get_default_dtype()))),
+                    options);
 }
 
 Tensor zeros(IntList size, const TensorOptions& options) {
@@ -158,7 +161,8 @@ Tensor ones(IntList size, const TensorOptions& options) {
 
 Tensor full(IntList size, const Scalar& value, const TensorOptions& options) {
   const DType usual = default_dtype_of(value.kind());
-  return filled("full", allocate_new("full", size, options, usual == complex32 ? complex64 : usual), value, options);
+  return filled("full", allocate_new("full", size, options, usual == complex32 ? complex64 : usual),
+                value, options);
 }
 
 Tensor empty_like(const Tensor& input, const TensorOptions& options, MemoryFormat format) {
@@ -227,10 +231,13 @@ Tensor eye(int64_t n, const TensorOptions& options) { return eye(n, n, options);
 
 void register_creation(OpTable& table) {
   using Options = const TensorOptions&;
-  table.add("_set_determinism(is_required, fills_memory)", [](bool is_required, bool fills_memory) {
-    Determinism::is_required = is_required;
-    Determinism::fills_memory = is_required && fills_memory;
-  }, kFunction, "");
+  table.add(
+      "_set_determinism(is_required, fills_memory)",
+      [](bool is_required, bool fills_memory) {
+        Determinism::is_required = is_required;
+        Determinism::fills_memory = is_required && fills_memory;
+      },
+      kFunction, "");
   table.add("empty(*size, **options, memory_format=contiguous_format)", empty, kFactory,
             "A tensor whose elements are not initialised.");
   table.add("zeros(*size, **options)", zeros, kFactory, "A tensor of zeros.");
@@ -260,7 +267,8 @@ void register_creation(OpTable& table) {
   table.add(
       "linspace(start, end, steps, *, **options)",
       [](const Operand& start, const Operand& end, int64_t steps, Options options, Into into) {
-        return deliver_range("linspace", linspace(endpoint(start), endpoint(end), steps, options), into);
+        return deliver_range("linspace", linspace(endpoint(start), endpoint(end), steps, options),
+                             into);
       },
       kFactory, "Evenly spaced values, both ends included.");
   table.add(

@@ -132,7 +132,8 @@ void differentiate_strips(Backward& pass, double p) {
   pass.give(0, zeros_like(points, {compute_dtype(points.dtype())}));
   strips_of(points).each([&](const Block& strip) {
     const Tensor grad = pairs_of(strip, pass.grad(), points.size(0));
-    pass.input_grads[0].add_(grads_of([&] { return strip_distances(points, strip, p); }, {points}, grad)[0]);
+    pass.input_grads[0].add_(
+        grads_of([&] { return strip_distances(points, strip, p); }, {points}, grad)[0]);
   });
 }
 
@@ -143,7 +144,8 @@ Tensor cdist(const Tensor& x1, const Tensor& x2, double p) {
   if (x1.size(-1) == 0) p = 1;  // points without coordinates are no distance apart
   const auto distances = [p](const Tensor& a, const Tensor& b) { return norm(a - b, p, -1); };
   // Each coordinate has a difference, and a power of that.
-  return Blocks(joined(pairs, 2 * x1.size(-1)), DimSet::only(std::ssize(pairs)), x1.device(), IntList(pairs).numel())
+  return Blocks(joined(pairs, 2 * x1.size(-1)), DimSet::only(std::ssize(pairs)), x1.device(),
+                IntList(pairs).numel())
       .map_and_rerun("CdistBackward0", distances, among_pairs(x1, pairs, -2),
                      among_pairs(x2, pairs, -3));
 }
@@ -161,8 +163,11 @@ Tensor functional::pdist(const Tensor& input, double p) {
   });
   if (!should_record(input)) return result;
   attach(result, make_recomputing_node(
-                     "PdistBackward0", std::array{input}, [p](Backward& pass) { differentiate_strips(pass, p); },
-                     [p](const Backward& /*pass*/, TensorList x) { return std::vector{strip_distances(x[0], {}, p)}; }));
+                     "PdistBackward0", std::array{input},
+                     [p](Backward& pass) { differentiate_strips(pass, p); },
+                     [p](const Backward& /*pass*/, TensorList x) {
+                       return std::vector{strip_distances(x[0], {}, p)};
+                     }));
   return result;
 }
 

@@ -294,7 +294,9 @@ Tensor contract(std::string_view equation, TensorList operands, std::optional<DT
 
 }  // namespace
 
-Tensor einsum(std::string_view equation, TensorList operands) { return contract(equation, operands, {}); }
+Tensor einsum(std::string_view equation, TensorList operands) {
+  return contract(equation, operands, {});
+}
 
 Tensor tensordot(const Tensor& a, const Tensor& b, IntList dims_a, IntList dims_b) {
   if (dims_a.size() != dims_b.size())

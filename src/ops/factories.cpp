@@ -69,7 +69,8 @@ Tensor logspace(const Scalar& start, const Scalar& end, int64_t steps, double ba
   const auto last = value(end).to<std::complex<double>>();
   const auto exponent_at = [&](int64_t step) {
     const double share = static_cast<double>(step) / static_cast<double>(steps - 1);
-    const std::complex<double> exponent = step == steps - 1 ? last : first + ((last - first) * share);
+    const std::complex<double> exponent =
+        step == steps - 1 ? last : first + ((last - first) * share);
     return result.is_complex() ? Scalar(exponent) : Scalar(exponent.real());
   };
   Blocks(result).each([&](const Block& block) {
@@ -98,8 +99,10 @@ void register_factories(OpTable& table) {
       kFunction, "A 0-d tensor, of the default dtype unless told otherwise.");
   table.add(
       "logspace(start, end, steps, base=10.0, *, **options)",
-      [](const Operand& start, const Operand& end, int64_t steps, double base, Options options, Into into) {
-        return deliver_range("logspace", logspace(exponent_of(start), exponent_of(end), steps, base, options), into);
+      [](const Operand& start, const Operand& end, int64_t steps, double base, Options options,
+         Into into) {
+        return deliver_range(
+            "logspace", logspace(exponent_of(start), exponent_of(end), steps, base, options), into);
       },
       kFactory, "base raised to evenly spaced values, both ends included.");
 

@@ -136,7 +136,8 @@ struct ProductDerivative {
     }
     if (pass.needs(1)) {
       const Tensor a = a_rank == 1 ? unsqueeze(pass.saved(0), 0) : pass.saved(0);
-      const Tensor grad = b_rank > 2 ? summed_products(adjoint(a), g, input_shape(pass, 1)) : shared_matrix_grad(tall(a), tall(g));
+      const Tensor grad = b_rank > 2 ? summed_products(adjoint(a), g, input_shape(pass, 1))
+                                     : shared_matrix_grad(tall(a), tall(g));
       pass.give(1, b_rank == 1 ? squeeze(grad, 1) : grad);
     }
   }

@@ -16,9 +16,9 @@ namespace {
 Tensor scale_of(const Tensor& x, double p, const Reduced& plan) {
   if (x.numel() == 0) return ones({}, {compute_dtype(real_dtype(x.dtype())), x.device()});
   const IntList dims = plan.listed;
-  const Tensor leader = widened(p > 0 && !x.is_complex()
-                                    ? maximum(amax(x, dims, true), -amin(x, dims, true))
-                                    : (p > 0 ? amax : amin)(abs(widened(x)), dims, true));
+  const Tensor leader =
+      widened(p > 0 && !x.is_complex() ? maximum(amax(x, dims, true), -amin(x, dims, true))
+                                       : (p > 0 ? amax : amin)(abs(widened(x)), dims, true));
   return where(isfinite(leader) & (leader > 0),
                exp2(floor(log2(leader)) - (leader > 1).to(leader.dtype())), 1);
 }
@@ -65,7 +65,8 @@ Tensor norm(const Tensor& input, double p, DimList dim, bool keepdim, std::optio
   return derive_reduction(finite_norm(x.detach(), p, plan).to(real_dtype(x.dtype())), x, plan.dims,
                           "LinalgVectorNormBackward0",
                           [p](const Tensor& g, const Tensor& values, const Tensor& result) {
-                            return Blocks(values).map(std::bind_front(norm_grad, p), values, g, result);
+                            return Blocks(values).map(std::bind_front(norm_grad, p), values, g,
+                                                      result);
                           });
 }
 

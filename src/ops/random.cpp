@@ -108,7 +108,8 @@ Tensor draw_integers(const char* op, const Tensor& target, const Range& range,
     return values;
   };
   if (target.dtype() == int64) return fill(dense_room(op, target));
-  return draw_widely(op, target, [&](const Tensor& part) { return fill(room_like(op, part, int64)); });
+  return draw_widely(op, target,
+                     [&](const Tensor& part) { return fill(room_like(op, part, int64)); });
 }
 
 }  // namespace

@@ -124,7 +124,8 @@ Tensor race(const Tensor& rows, int64_t samples, const Generator* generator) {
     return exponentials_like(op, part, generator).to(dtype);
   });
   // A tiny weight must still beat a weight of zero, though its speed rounds to zero.
-  masked_fill(div(rows, speeds, Rounding::None, Into::out(speeds)), rows == 0, -1, Into::self(speeds));
+  masked_fill(div(rows, speeds, Rounding::None, Into::out(speeds)), rows == 0, -1,
+              Into::self(speeds));
   if (samples == 1) return argmax(speeds, 1, true);
   const auto [fastest, winners] = topk(speeds, samples, 1);
   if (!all_between(fastest, 0, HUGE_VAL))
@@ -139,7 +140,9 @@ Tensor cumulative_shares(const Tensor& weights, const RandomStream& stream) {
   constexpr int64_t kNarrowestToDrift = 1 << 14;
   constexpr double kMostDrift = 1e-3;
   const int64_t width = weights.shape()[1];
-  const auto last_of = [&](const Tensor& totals) { return narrow_unchecked(totals, 1, width - 1, 1); };
+  const auto last_of = [&](const Tensor& totals) {
+    return narrow_unchecked(totals, 1, width - 1, 1);
+  };
   Tensor totals = allocate("multinomial", backend_of(weights), weights.shape(), weights.dtype());
   stream.accumulate(totals, weights);
   // PyTorch's stream needs totals in float32, which a long row's late weights are lost in.
@@ -357,7 +360,8 @@ void register_distributions(OpTable& table) {
             "The successes in count trials, which each have chance prob.");
   table.add(
       "_at_best_precision(input)",
-      [](const Tensor& input) { return input.to(backend_of(input).at_best(float64)); }, kFunction, "");
+      [](const Tensor& input) { return input.to(backend_of(input).at_best(float64)); }, kFunction,
+      "");
   table.add("_standard_gamma(input, generator=None)", standard_gamma, kFunction,
             "A gamma number of scale 1 for each shape.");
   table.add("_sample_dirichlet(input, generator=None)", sample_dirichlet, kFunction,

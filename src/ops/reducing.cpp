@@ -91,7 +91,8 @@ Tensor running(const char* op, Reduction reduction, const Tensor& input, int64_t
 Tensor products_before(const Tensor& input, int64_t dim) {
   const Tensor first = ones_like(slice(input, dim, 0, 1));
   const Tensor factors = cat({first, slice(input, dim, 0, -1)}, dim).contiguous();
-  return should_record(factors) ? cumprod(factors, dim) : scan_into(factors, Reduction::Product, factors, dim);
+  return should_record(factors) ? cumprod(factors, dim)
+                                : scan_into(factors, Reduction::Product, factors, dim);
 }
 
 Tensor positions_along(const Tensor& input, int64_t dim) {

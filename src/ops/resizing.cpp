@@ -16,10 +16,10 @@ void make_room(const char* op, const Tensor& tensor, const Geometry& geometry) {
   const int64_t nbytes = (extent->last + 1) * tensor.element_size();
   Storage& storage = tensor.untyped_storage();
   if (nbytes <= storage.nbytes()) return;
-  if (storage.is_foreign()) {
+  if (storage.is_foreign() || storage.has_arrays()) {
     fail(op, ": the size ", geometry.sizes,
          " needs more memory, but the storage is not resizable, ",
-         "as it belongs to an outside array; clone() the tensor first");
+         "as an outside array uses it; clone() the tensor first");
   }
   const int64_t old_count = storage.nbytes() / tensor.element_size();
   storage.grow(nbytes);

@@ -181,7 +181,9 @@ Tensor trapezoid(const Tensor& y, const Operand& x, int64_t dim) {
   const int64_t axis = integrated_dim("trapezoid", y, dim);
   if (!x.is_tensor() && y.shape()[axis] > 1) {
     const DType dtype = inexact_dtype(result_type({y, x}));
-    const auto total = [&](const Tensor& part) { return sum(part, axis, false, compute_dtype(dtype)); };
+    const auto total = [&](const Tensor& part) {
+      return sum(part, axis, false, compute_dtype(dtype));
+    };
     const Tensor ends = slice(y, axis, 0, None, y.shape()[axis] - 1);
     return (add(total(slice(y, axis, 1, -1)), total(ends), 0.5) * x).to(dtype);
   }

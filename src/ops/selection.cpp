@@ -39,8 +39,11 @@ class Selection {
       return move(plain, frame_, offsets_ + last_offsets_);
     const no_grad guard;
     blocks.each([&](const Block& block) {
-      const auto part = [&](const Tensor& whole) { return block.of(expand(whole, frame_.shape())); };
-      move(part(plain), block.of(frame_), unexpanded(part(offsets_)) + unexpanded(part(last_offsets_)));
+      const auto part = [&](const Tensor& whole) {
+        return block.of(expand(whole, frame_.shape()));
+      };
+      move(part(plain), block.of(frame_),
+           unexpanded(part(offsets_)) + unexpanded(part(last_offsets_)));
     });
   }
 
@@ -133,7 +136,8 @@ class Selection {
     frame_ = alias(tensor, std::move(frame));
     if (trailing_ == 0) return;
     for (Tensor* offsets : {&offsets_, &last_offsets_}) {
-      if (offsets->defined()) *offsets = view(*offsets, joined(offsets->shape(), Dims(trailing_, 1)));
+      if (offsets->defined())
+        *offsets = view(*offsets, joined(offsets->shape(), Dims(trailing_, 1)));
     }
   }
 
@@ -208,7 +212,8 @@ void put_selected(const Tensor& target, const Selectors& selectors, const Tensor
                                            zeros({}, pass.grad().options()), false);
                           });
   }
-  const std::optional<Reduction> combine = accumulate ? std::optional(Reduction::Sum) : std::nullopt;
+  const std::optional<Reduction> combine =
+      accumulate ? std::optional(Reduction::Sum) : std::nullopt;
   if (needs_wide_totals(target, combine)) {
     with_wide_totals(
         target, selection.frame().numel(),
@@ -218,7 +223,8 @@ void put_selected(const Tensor& target, const Selectors& selectors, const Tensor
           Selection(totals, selectors).write(unexpanded(values).to(totals.dtype()), combine);
         });
   } else {
-    selection.write(may_overlap(values, target) ? duplicate(values, values.dtype()) : values, combine);
+    selection.write(may_overlap(values, target) ? duplicate(values, values.dtype()) : values,
+                    combine);
   }
   finish_write(target, std::move(node));
 }

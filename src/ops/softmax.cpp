@@ -61,9 +61,12 @@ Tensor softmax_of(const char* op, const Tensor& given, int64_t dim, std::optiona
     fail<NotImplementedError>(op, ": needs a floating-point tensor, not ", input.dtype(),
                               "; call float() first, or pass dtype=");
   const int64_t axis = wrap_dim(op, dim, input.dim());
-  Tensor result = blocks_for(input, axis).map(
-      [&](const Tensor& x) { return normalised(op, widened(x), axis, logarithm).to(x.dtype()); },
-      input.detach());
+  Tensor result = blocks_for(input, axis)
+                      .map(
+                          [&](const Tensor& x) {
+                            return normalised(op, widened(x), axis, logarithm).to(x.dtype());
+                          },
+                          input.detach());
   if (!should_record(input)) return result;
   Ref<Node> node = make_node(
       logarithm ? "LogSoftmaxBackward0" : "SoftmaxBackward0", edges_of(input),

@@ -14,7 +14,8 @@ int64_t length_of(const Tensor& input, int64_t axis) {
   return input.dim() > 0 ? input.shape()[axis] : 1;
 }
 
-// `fill(out, rows, extras...)` works on contiguous matrices, and leaves `count` positions for each row.
+// `fill(out, rows, extras...)` works on contiguous matrices, and leaves `count` positions for each
+// row.
 template <class Fill, class... Extras>
 Tensor positions_by_rows(const char* op, const Tensor& input, int64_t axis, int64_t count,
                          const Fill& fill, const Extras&... extras) {
@@ -184,7 +185,8 @@ ValuesIndices kthvalue(const Tensor& input, int64_t k, int64_t dim, bool keepdim
   constexpr int64_t kFew = 16;
   if (k <= kFew && input.dim() > 0) {
     const Tensor order = first_in_order("kthvalue", input, axis, k, false);
-    return at_positions(input, axis, slice(order, axis, k - 1).clone(), keepdim, "KthvalueBackward0");
+    return at_positions(input, axis, slice(order, axis, k - 1).clone(), keepdim,
+                        "KthvalueBackward0");
   }
   const Dims shape = Reduced("kthvalue", input, DimSet::only(axis), true).shape;
   const Tensor ranks = full(shape, k - 1, {int64, input.device()});
@@ -210,7 +212,8 @@ ValuesIndices mode(const Tensor& input, int64_t dim, bool keepdim) {
     const Tensor goes_on = zeros(x.shape(), {bool_, x.device()});
     eq(slice(sorted, axis, 1), slice(sorted, axis, 0, -1), Into::out(slice(goes_on, axis, 1)));
     const Tensor positions = positions_along(x, axis);
-    const Tensor behind = running("mode", Reduction::Max, where(goes_on, 0, positions), axis, int64);
+    const Tensor behind =
+        running("mode", Reduction::Max, where(goes_on, 0, positions), axis, int64);
     return take_unchecked(order, axis, argmin(behind.sub_(positions), axis, true));
   };
   return at_positions(input, axis, Blocks(input, DimSet::only(axis)).map(commonest, input.detach()),

@@ -47,13 +47,16 @@ Tensor times_log(const char* name, const char* node, const Operand& x, const Ope
   static constexpr auto kLog = [](const Tensor& values) {
     return kShift == 1 ? log1p(values) : log(values);
   };
-  const Pointwise op{name,
-                     kShift == 1 ? id<scalar::Xlog1py> : id<scalar::Xlogy>,
-                     ToFloat,
-                     node,
-                     {RUSHLIGHT_PARTIAL(kA | kB, g * kLog(where((v.a == 0) & (v.b <= -kShift),
-                                                                1 - kShift, like_grad(v.b, g)))),
-                      RUSHLIGHT_PARTIAL(kA | kB, g * v.a / where((v.a == 0) & (v.b == -kShift), 1, like_grad(v.b, g) + kShift))}};
+  const Pointwise op{
+      name,
+      kShift == 1 ? id<scalar::Xlog1py> : id<scalar::Xlogy>,
+      ToFloat,
+      node,
+      {RUSHLIGHT_PARTIAL(
+           kA | kB, g * kLog(where((v.a == 0) & (v.b <= -kShift), 1 - kShift, like_grad(v.b, g)))),
+       RUSHLIGHT_PARTIAL(
+           kA | kB,
+           g * v.a / where((v.a == 0) & (v.b == -kShift), 1, like_grad(v.b, g) + kShift))}};
   return apply(op, {x, y}, into);
 }
 

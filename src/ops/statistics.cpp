@@ -25,7 +25,8 @@ Tensor squared_deviations(const char* op, const Tensor& x, const Reduced& plan) 
     const Tensor deviations = widened(block.of(x)) - block.of(centre);
     const Reduced part(op, deviations, plan.dims, true);
     squares.add(block, sum_of_squares(op, deviations, part));
-    sums.add(block, reduce(op, Reduction::Sum, deviations, part, promote_types(x.dtype(), wide), 0));
+    sums.add(block,
+             reduce(op, Reduction::Sum, deviations, part, promote_types(x.dtype(), wide), 0));
   });
   if (plan.count == 0) return squares.get();
   // The mean was rounded, which the deviations' own mean shows.

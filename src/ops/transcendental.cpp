@@ -217,9 +217,9 @@ Tensor logaddexp(const Operand& input, const Operand& other, Into into) {
     const Tensor smaller = where(first_is_larger, other, a);
     // Equal infinities have no difference.
     const Tensor is_endless = isinf(real(larger)) & (real(smaller) == real(larger));
-    const Tensor total =
-        where(is_endless, where(real(larger) < 0, smaller, log(exp(smaller) + exp(larger))).detach(),
-              larger + log1p(exp(smaller - larger)));
+    const Tensor total = where(
+        is_endless, where(real(larger) < 0, smaller, log(exp(smaller) + exp(larger))).detach(),
+        larger + log1p(exp(smaller - larger)));
     // exp() forgets a NaN imaginary part beside a real part of -inf.
     return where(isnan(larger) | isnan(smaller), std::complex<double>(NAN, NAN), total);
   });

@@ -284,6 +284,7 @@ RUSHLIGHT_WORD_FORMULA(Gcd, gcd, 2, kIntegers, kTranscendental);
 using ArithmeticFormulas =
     FormulaList<Neg, Abs, Sgn, Conj, Square, Cube, Reciprocal, Relu, ReluGrad, Add, Sub, AddScaled,
                 Mul, Div, TruncDiv, Remainder, FloorDiv, Maximum, Minimum, Clamp, Where, Trunc,
-                Round, Floor, Ceil, Frac, Heaviside, Fmax, Fmin, Lerp, Muted, Gap, Copysign, Fmod, Gcd>;
+                Round, Floor, Ceil, Frac, Heaviside, Fmax, Fmin, Lerp, Muted, Gap, Copysign, Fmod,
+                Gcd>;
 
 }  // namespace rushlight::scalar

@@ -114,3 +114,20 @@ def test_linear_has_second_derivatives():
     torch.manual_seed(0)
     inputs = [torch.randn(shape).double().requires_grad_() for shape in [(2, 2, 3), (4, 3), (4,)]]
     assert torch.autograd.gradgradcheck(functional.linear, inputs)
+
+
+@pytest.mark.parametrize("create_graph", [False, True])
+def test_groups_of_heads_share_their_keys(device, create_graph):
+    torch.manual_seed(0)
+    inputs = [torch.rand(2, heads, 5, 3).to(device).requires_grad_() for heads in (6, 2, 2)]
+    q, k, v = inputs
+    mask = (torch.rand(6, 5, 5) > 0.3).to(device)
+    shared = functional.scaled_dot_product_attention(q, k, v, mask, enable_gqa=True)
+    repeated = functional.scaled_dot_product_attention(
+        q, *(x.repeat_interleave(3, 1) for x in (k, v)), mask
+    )
+    ours, expected = (
+        (y, *torch.autograd.grad(y.square().sum(), inputs, create_graph=create_graph))
+        for y in (shared, repeated)
+    )
+    torch.testing.assert_close(ours, expected)

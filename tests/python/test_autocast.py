@@ -113,3 +113,22 @@ def test_custom_functions(cast, dtype):
         result = Square.apply(torch.eye(2, dtype=torch.bfloat16, requires_grad=True))
     assert result.dtype == dtype
     result.sum().backward()
+
+
+def test_einsum_lowers_only_its_matrix_products():
+    positions, rates = torch.arange(2048.0), torch.tensor([1.0, 0.1])
+    with torch.autocast("cpu"):
+        assert torch.einsum("i,j->ij", positions, rates).equal(positions.outer(rates))
+        assert torch.einsum("i,i", rates, rates).dtype is torch.bfloat16
+
+
+@pytest.mark.parametrize("cache_enabled", [False, True])
+def test_a_converted_weight_is_never_stale(cache_enabled):
+    weight, x = torch.ones(1, 1, requires_grad=True), torch.ones(1, 1)
+    with torch.autocast("cpu", cache_enabled=cache_enabled):
+        with torch.no_grad():
+            assert x.mm(weight) == 1
+        weight.data.mul_(2)
+        uses = torch.cat([x.mm(weight) for _ in range(300)])
+    uses.sum().backward()
+    assert (uses[-1], weight.grad) == (2, 300)

@@ -1,9 +1,11 @@
 """`save` and `load`. Failing saves and foreign files are in stress/checkpoints.py."""
 
+import argparse
 import gzip
 import io
 import pickle
 import pickletools
+import types
 import zipfile
 from pathlib import Path
 
@@ -194,3 +196,36 @@ def test_saving_keeps_links_and_permissions(tmp_path):
     assert link.is_symlink() and torch.load(real) == 5 and real.stat().st_mode & 0o777 == 0o600
     with pytest.raises(RuntimeError, match="Parent directory"):
         torch.save(5, tmp_path / "absent" / "x.pt")
+
+
+def test_a_checkpoint_without_checksums():
+    content = saved(torch.ones(3)).getvalue()
+    for record in zipfile.ZipFile(io.BytesIO(content)).infolist():
+        content = content.replace(record.CRC.to_bytes(4, "little"), bytes(4))
+    assert torch.load(io.BytesIO(content)).tolist() == [1, 1, 1]
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_site_can_forbid_or_allow_code(monkeypatch):
+    with monkeypatch.context() as site:
+        site.setenv("TORCH_FORCE_WEIGHTS_ONLY_LOAD", "1")
+        with pytest.raises(pickle.UnpicklingError):
+            torch.load(saved(range(3)), weights_only=False)
+    monkeypatch.setenv("TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD", "1")
+    assert torch.load(saved(range(3))) == range(3)
+    with pytest.raises(pickle.UnpicklingError):
+        torch.load(saved(range(3)), weights_only=True)
+
+
+def test_a_pickle_module_means_a_trusted_file():
+    module = types.ModuleType("other_pickle")
+    module.Unpickler, module.load = pickle.Unpickler, pickle.load
+    assert torch.load(saved(argparse.Namespace(a=1)), pickle_module=module).a == 1
+
+
+def test_a_file_object_needs_only_to_read_and_seek():
+    file = saved(torch.ones(1))
+    plain = types.SimpleNamespace(
+        **{n: getattr(file, n) for n in ("read", "readline", "seek", "tell")}
+    )
+    assert torch.load(plain).tolist() == [1]

@@ -166,3 +166,34 @@ def test_python_protocols(device):
     assert len({x, x, x.clone()}) == 2
     assert torch.is_tensor(x)
     assert not torch.is_tensor(x.tolist())
+
+
+@pytest.mark.parametrize(
+    ("name", "ends"), [("arange", (1, 5)), ("linspace", (1, 4, 4)), ("logspace", (0, 3, 4))]
+)
+def test_a_range_fills_a_view_of_its_length(device, name, ends):
+    grid = torch.zeros(2, 4, device=device)
+    getattr(torch, name)(*ends, out=grid[:, :2])
+    assert (
+        not grid[:, 2:].any()
+        and grid[:, :2].flatten().tolist() == getattr(torch, name)(*ends).tolist()
+    )
+
+
+def test_resizing_out_spares_the_neighbours_of_a_view():
+    grid = torch.zeros(2, 4)
+    with pytest.warns(UserWarning, match="resized"):
+        torch.ones(2, 1, out=grid[:, 0])
+    for view in (grid[:, :2], grid[0, :2]):
+        with pytest.raises(RuntimeError, match="overwrite the elements around it"):
+            torch.full((4,), 7.0, out=view)
+    assert grid.tolist() == [[1, 0, 0, 0]] * 2
+
+
+def test_rarer_arguments(set_default_dtype):
+    assert torch.ones(np.array(3), 2).shape == (3, 2)
+    storage = torch.tensor([1.5, 2.0]).untyped_storage()
+    assert torch.tensor(storage, dtype=torch.float32).tolist() == [1.5, 2]
+    assert torch.range(0, 2, out=torch.empty(0)).tolist() == [0, 1, 2]
+    set_default_dtype(torch.float16)
+    assert torch.full((1,), 1j).dtype is torch.complex64

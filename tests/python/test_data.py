@@ -207,3 +207,26 @@ class TestWorkers:
 def test_classes_take_a_subscript_in_annotations(name):
     kind = getattr(torch.utils.data, name)
     assert kind[int].__origin__ is kind
+
+
+def test_two_loops_over_persistent_workers_are_independent():
+    loader = data.DataLoader(range(4), batch_size=None, num_workers=1, persistent_workers=True)
+    assert list(zip(loader, loader, strict=True)) == [(n, n) for n in range(4)]
+
+
+def test_a_batch_keeps_its_layout():
+    def collate(samples):
+        return torch.stack(samples).contiguous(memory_format=torch.channels_last)
+
+    (batch,) = data.DataLoader(torch.ones(2, 3, 4, 4), 2, collate_fn=collate, num_workers=1)
+    assert batch.is_contiguous(memory_format=torch.channels_last)
+
+
+def test_a_loop_goes_on_after_a_timeout():
+    ready = multiprocessing.get_context("fork").Event()
+    options = {"num_workers": 1, "timeout": 0.5, "multiprocessing_context": "fork"}
+    batches = iter(data.DataLoader([0], collate_fn=lambda _: ready.wait(60), **options))
+    with pytest.raises(RuntimeError, match="timed out"):
+        next(batches)
+    ready.set()
+    assert next(batches) is True

@@ -303,3 +303,30 @@ def wrap(module=None, **options):
 def test_bad_arguments(call, error, message, world_of_one):
     with pytest.raises(error, match=message):
         call(torch.ones(2))
+
+
+def test_a_users_rank_is_kept(mpiexec):
+    program = "import os, torch; print(os.environ['RANK'], os.environ['WORLD_SIZE'])"
+    assert mpiexec(2, *LAUNCH, "-c", program, RANK="7").stdout.split() == ["7", "2"] * 2
+
+
+def test_an_async_call_goes_on_while_its_rank_does_other_work(mpiexec, tmp_path):
+    program = f"""
+import pathlib, time
+dist.init_process_group()
+x, done = torch.ones(1 << 20), pathlib.Path({str(tmp_path / "done")!r})
+work = dist.all_reduce(x, async_op=True)
+while rank == 0 and not done.exists():
+    time.sleep(0.01)
+work.wait()
+done.touch()
+print(x[-1].item())
+"""
+    assert mpiexec(2, *LAUNCH, "-c", START + program).stdout.split() == ["2.0"] * 2
+
+
+def test_an_async_call_needs_a_thread_level_that_allows_it(mpiexec):
+    start = "import mpi4py; mpi4py.rc.thread_level = 'single'; import mpi4py.MPI\n"
+    program = "dist.init_process_group(); dist.barrier(async_op=True); dist.irecv(torch.ones(1))"
+    done = mpiexec(2, "-c", start + START + program, status=1)
+    assert "MPI_THREAD_SERIALIZED" in done.stderr

@@ -278,3 +278,55 @@ def test_relaxed_and_negative_binomial_match_pytorch(name, first, draw, log_prob
     sample = law.sample()
     assert sample.tolist() == pytest.approx(draw, rel=1e-4)
     assert law.log_prob(sample).flatten().tolist() == pytest.approx(log_prob, rel=1e-4)
+
+
+def single(value):
+    return torch.tensor(float(value))
+
+
+@pytest.mark.parametrize(
+    ("ours", "value", "expected"),
+    [
+        (D.Binomial(3_000_000, single(2**-10)), 3050, stats.binom(3_000_000, 2**-10).logpmf),
+        (D.Binomial(3_000_000, single(0)), 0, lambda _: 0),
+        (D.NegativeBinomial(1e6, single(0.5)), 1_001_000, stats.nbinom(1e6, 0.5).logpmf),
+        (D.Poisson(single(4e6)), 4_001_000, stats.poisson(4e6).logpmf),
+        (D.Gamma(single(2**22), single(2**22)), 1, stats.gamma(2**22, scale=2**-22).logpdf),
+        (D.Beta(single(1e6), single(3e6)), 0.25, stats.beta(1e6, 3e6).logpdf),
+        (D.StudentT(single(1e7)), 1, stats.t(1e7).logpdf),
+        (D.Cauchy(single(0), single(1)), 2.0**80, stats.cauchy.logpdf),
+        (D.Bernoulli(single(2**-40)), 1, lambda _: -40 * math.log(2)),
+        (D.Bernoulli(logits=single(math.inf)), 1, lambda _: 0),
+        (D.Geometric(logits=single(-120)), 3, lambda _: -120),
+        (D.Geometric(logits=single(30)), 2, lambda _: -60),
+        (D.Categorical(torch.tensor([2**-40, 1])), 0, lambda _: -40 * math.log(2)),
+        (
+            D.Multinomial(4_000_000, torch.tensor([0.25, 0, 0.75])),
+            [1_001_000, 0, 2_999_000],
+            stats.multinomial(4_000_000, [0.25, 0, 0.75]).logpmf,
+        ),
+    ],
+)
+def test_log_prob_at_extreme_parameters(ours, value, expected):
+    found = ours.log_prob(torch.tensor(value, dtype=torch.float32))
+    assert found.dtype is torch.float32 and found.item() == pytest.approx(expected(value), abs=2e-4)
+
+
+@pytest.mark.parametrize("level", [8.0, 25.0, -25.0, -120.0])
+def test_divergence_at_confident_logits(level):
+    logits, even = single(level).requires_grad_(), D.Bernoulli(single(0.5))
+    divergence = D.kl_divergence(D.Bernoulli(logits=logits), even)
+    divergence.backward()
+    assert divergence.item() == pytest.approx(math.log(2), abs=4e-3)
+    assert logits.grad.item() == pytest.approx(level / (2 + 2 * math.cosh(level)), abs=1e-5)
+    pair = [D.Categorical(logits=torch.tensor([0, x])) for x in (0.0, level)]
+    for reverse in (D.kl_divergence(even, D.Bernoulli(logits=logits)), D.kl_divergence(*pair)):
+        assert reverse.item() == pytest.approx(abs(level) / 2 - math.log(2), abs=1e-3)
+
+
+@pytest.mark.parametrize("level", [1e-2, 1e-4])
+def test_beta_with_tiny_concentrations_lands_at_the_ends(device, level):
+    torch.manual_seed(0)
+    draws = D.Beta(torch.tensor(level, device=device), 3 * level).sample((4000,))
+    assert ((draws > 0.4) & (draws < 0.6)).float().mean() < 0.02
+    assert draws.mean().item() == pytest.approx(0.25, abs=0.03)

@@ -191,3 +191,29 @@ def test_losses_warn_of_broadcasting_and_old_arguments():
 def test_bad_input_is_explained(call, error, phrase):
     with pytest.raises(error, match=phrase):
         call(torch.ones(2, 3))
+
+
+def test_threshold_compares_a_half_type_with_the_true_limit():
+    x = torch.tensor([0.1], dtype=torch.bfloat16)  # this rounds up
+    assert F.threshold(x, 0.1, 20.0).equal(x)
+
+
+def test_channels_stay_last():
+    x = sample(2, 8, 4, 4).detach().to(memory_format=torch.channels_last)
+    unpooled = F.max_unpool2d(*F.max_pool2d(x, 2, return_indices=True), 2)
+    for result in (
+        F.pixel_shuffle(x, 2),
+        F.pixel_unshuffle(x, 2),
+        F.channel_shuffle(x, 2),
+        unpooled,
+    ):
+        assert result.is_contiguous(memory_format=torch.channels_last)
+    assert F.max_pool3d(sample(4, 4, 4, 3).movedim(-1, 0), 2).stride(0) == 1
+
+
+def test_an_upsampled_parameter_serves_two_backward_passes():
+    x = torch.ones(1, 1, 2, 2, requires_grad=True)
+    large = F.interpolate(x, size=4, mode="bicubic")
+    large.sum().backward()
+    large.sum().backward()
+    assert x.grad.sum().item() == pytest.approx(32)

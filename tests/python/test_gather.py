@@ -5,6 +5,7 @@ import pytest
 
 import rushlight as torch
 from helpers import DTYPES, assert_close, assert_equal, counting, name_of, sample
+from rushlight.nn import functional as F
 
 UFUNCS = {"sum": np.add, "prod": np.multiply, "amax": np.maximum, "amin": np.minimum}
 INDEX = [[0, 2, 2], [3, 3, 3]]
@@ -171,3 +172,47 @@ def test_a_value_that_is_left_out_takes_no_share_of_a_tie():
     x, y = torch.ones(1, requires_grad=True), torch.ones(2, requires_grad=True)
     x.scatter_reduce(0, torch.tensor([0, 0]), y, "amax", include_self=False).backward()
     assert (x.grad.tolist(), y.grad.tolist()) == ([0], [0.5, 0.5])
+
+
+def slope(x, spread):
+    source = x[:1].clone().requires_grad_()
+    return torch.autograd.grad(spread(source).sum(), source)[0]
+
+
+GROUP_SUMS = {
+    "scatter_add": lambda x, i: (x[:1] * 0).scatter_add(0, i[:, None].expand_as(x), x),
+    "index_add": lambda x, i: (x[:1] * 0).index_add(0, i, x),
+    "a row of many": lambda x, i: x.new_zeros(20_000, 2).index_add_(0, i, x)[:1],
+    "index_put": lambda x, i: (x[:1] * 0).index_put((i,), x, accumulate=True),
+    "an element of many": lambda x, i: x.new_zeros(20_000).put_(i, x[:, 0], accumulate=True)[:1],
+    "mean": lambda x, i: (x[:1] * 0).index_reduce(0, i, x * len(x), "mean", include_self=False),
+    "gather": lambda x, i: slope(x, lambda s: s.gather(0, i[:, None].expand_as(x))),
+    "subscript": lambda x, i: slope(x, lambda s: s[i]),
+    "embedding": lambda x, i: slope(x, lambda s: F.embedding(i, s)),
+    "embedding_bag": lambda x, i: slope(x, lambda s: F.embedding_bag(i[:, None], s, mode="max")),
+    "repeat_interleave": lambda x, i: slope(x, lambda s: s.repeat_interleave(i[:1] + len(i), 0)),
+    "pad": lambda x, i: slope(x, lambda s: F.pad(s.T, (len(i) - 1, 0), "replicate")),
+    "interpolate": lambda x, i: slope(x, lambda s: F.interpolate(s.T[None], len(i))),
+}
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=name_of)
+@pytest.mark.parametrize("name", GROUP_SUMS)
+def test_half_types_add_up_a_large_group(device, dtype, name):
+    x = torch.ones(3072, 2, dtype=dtype, device=device)
+    total = GROUP_SUMS[name](x, torch.zeros(3072, dtype=torch.int64, device=device))
+    assert total.dtype is dtype and set(total.flatten().tolist()) == {3072}
+
+
+def test_deterministic_mode(device):
+    index = torch.zeros(999, dtype=torch.int64, device=device)
+    torch.use_deterministic_algorithms(True)
+    try:
+        assert torch.empty(2, device=device).isnan().all()
+        assert torch.ones(1, dtype=torch.int8, device=device).resize_(2).tolist() == [1, 127]
+        target = torch.zeros(3, device=device)
+        target[1:][index] = torch.arange(999.0, device=device)
+        assert target.tolist() == [0, 998, 0]
+    finally:
+        torch.use_deterministic_algorithms(False)

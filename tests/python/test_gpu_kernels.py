@@ -171,3 +171,12 @@ def test_permutations_have_either_parity(gpu):
     orders = np.array([torch.randperm(256, device=gpu).tolist() for _ in range(60)])
     inversions = np.triu(orders[:, :, None] > orders[:, None, :]).sum((1, 2))
     assert 15 < (inversions % 2).sum() < 45
+
+
+def test_large_products_of_views(gpu):
+    """Past some size, a BLAS changes to kernels that read their operands differently."""
+    torch.manual_seed(0)
+    w, order = torch.randint(-3, 4, (2, 1024, 1024)).float(), torch.randperm(1024)
+    there, shuffle = w.to(gpu), torch.eye(1024)[order].to(gpu)
+    assert (shuffle @ there[1]).cpu().equal(w[1, order])
+    assert (shuffle.T.contiguous().T @ there).cpu().equal(w[:, order])

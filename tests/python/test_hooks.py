@@ -3,6 +3,7 @@
 import pytest
 
 import rushlight as torch
+from rushlight import nn
 
 pytestmark = pytest.mark.once
 
@@ -151,3 +152,34 @@ def test_variable():
     x = torch.autograd.Variable(data, requires_grad=True)
     assert type(x) is torch.Tensor and x.requires_grad and not data.requires_grad
     assert x.data_ptr() == data.data_ptr() and isinstance(data, torch.autograd.Variable)
+
+
+def test_each_gradient_is_written_once_it_is_complete():
+    first, last, seen = leaf(), leaf(), []
+    hidden = first.exp()
+    hidden.register_hook(lambda _: seen.append(last.grad.clone()))
+    last.register_post_accumulate_grad_hook(lambda _: seen.append(first.grad))
+    (hidden * 1 * last + last).sum().backward()
+    assert seen[0] is None and seen[1].equal(hidden + 1)
+
+
+def test_a_module_hook_reads_the_gradient_of_a_later_layer():
+    model, seen = nn.Sequential(nn.Linear(2, 1), nn.Linear(1, 1)), []
+    model[0].register_full_backward_hook(lambda *_: seen.append(model[1].bias.grad.item()))
+    model(torch.ones(2, requires_grad=True)).backward()
+    assert seen == [1]
+
+
+def test_a_weight_may_be_released_between_forward_and_backward():
+    weight, seen = leaf(), []
+    weight.register_post_accumulate_grad_hook(lambda p: seen.append(p.grad.sum().item()))
+    loss, whole = (weight * 3).sum(), weight.data
+    weight.data = torch.empty(0)
+    loss.register_hook(lambda _: setattr(weight, "data", whole))
+    loss.backward()
+    assert seen == [3 * len(whole)]
+
+
+def test_reading_the_grad_of_a_result_warns():
+    with pytest.warns(UserWarning, match="not a leaf"):
+        assert (leaf() * 2).grad is None

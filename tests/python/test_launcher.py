@@ -129,3 +129,18 @@ def test_a_zipped_application(python, tmp_path):
     with zipfile.ZipFile(tmp_path / "app.pyz", "w") as archive:
         archive.writestr("__main__.py", "import sys, torch; print(torch.__name__, sys.argv)")
     assert python("-m", "rushlight", "--", "app.pyz", "x").stdout == "rushlight ['app.pyz', 'x']\n"
+
+
+def test_importing_from_gradcheck_keeps_the_function(python):
+    code = "from torch.autograd.gradcheck import gradcheck as f; import torch; print(torch.autograd.gradcheck is f)"
+    assert python("-m", "rushlight", "-c", code).stdout == "True\n"
+
+
+def test_pickles_name_only_pytorchs_modules(python):
+    code = """
+import io, pickle, torch
+x = pickle.dumps([torch.ones(2), torch.nn.Parameter(torch.ones(1))])
+torch.save(torch.nn.utils.spectral_norm(torch.nn.Linear(2, 2)), file := io.BytesIO())
+print(b"rushlight" in x + file.getvalue(), pickle.loads(x)[0].tolist())
+"""
+    assert python("-m", "rushlight", "-c", code).stdout == "False [1.0, 1.0]\n"

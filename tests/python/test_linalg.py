@@ -281,3 +281,10 @@ def test_no_out_tensor_is_written_if_a_later_one_is_refused():
     with pytest.raises(RuntimeError, match="automatic differentiation"):
         torch.geqrf(torch.ones(3, 2), out=(first, second))
     assert not first.any()
+
+
+def test_a_low_rank_matrix_has_the_gradient_of_its_leading_vectors():
+    a = torch.diag(torch.tensor([3.0, 0, 0])).requires_grad_()
+    (u, s, vh), (values, vectors) = linalg.svd(a), linalg.eigh(a)
+    for best in (s[0] * u[:, :1] @ vh[:1], values[2] * vectors[:, 2].outer(vectors[:, 2])):
+        assert torch.autograd.grad(best.sum(), a)[0].tolist() == [[1, 1, 1], [1, 0, 0], [1, 0, 0]]

@@ -147,3 +147,24 @@ def test_a_stack_that_had_to_be_copied_may_be_overwritten_before_backward(weight
     stack.zero_()
     loss.backward()
     assert weight.grad.flatten().tolist() == [30, 36]
+
+
+@pytest.mark.parametrize(
+    ("left", "right"),
+    [
+        ((5, 1, 6), (1, 6, 7)),
+        ((2, 3, 1, 6), (2, 1, 6, 7)),
+        ((3, 1, 7, 6), (2, 6, 1)),
+        ((7, 6), (4, 6, 1)),
+    ],
+)
+def test_gradients_of_a_broadcast_stack(device, left, right):
+    a, b = (
+        torch.tensor(sample(shape).round(), device=device).float().requires_grad_()
+        for shape in (left, right)
+    )
+    ours, expected = (
+        (y, *torch.autograd.grad(y.square().sum(), (a, b)))
+        for y in (a @ b, (a[..., None] * b[..., None, :, :]).sum(-2))
+    )
+    torch.testing.assert_close(ours, expected, rtol=0, atol=0)

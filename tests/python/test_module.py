@@ -1,6 +1,7 @@
 """Module, Parameter and the containers."""
 
 import copy
+import io
 import pickle
 import weakref
 from collections import OrderedDict
@@ -202,3 +203,68 @@ def test_call_impl_may_be_replaced_late(owner, monkeypatch):
     target = {"instance": layer, "class": nn.ReLU, "base": nn.Module}[owner]
     monkeypatch.setattr(target, "_call_impl", lambda *args: 4)
     assert layer(torch.ones(1)) == 4
+
+
+def test_members_are_never_stale():
+    layer = nn.Linear(1, 1)
+    assert layer.weight is not None and "weight" not in vars(layer)
+    vars(layer)["_parameters"] = {"weight": (other := nn.Parameter(torch.ones(1, 1)))}
+    assert layer.weight is other
+    layer.__class__ = type("Fixed", (nn.Linear,), {"weight": property(lambda _: 7)})
+    assert layer.weight == 7
+
+
+def test_assigning_a_state_keeps_ties():
+    model = nn.Sequential(nn.Embedding(4, 3), nn.Linear(3, 4, bias=False))
+    model[1].weight = model[0].weight
+    model.load_state_dict(pickled(model.state_dict()), assign=True)
+    assert model[0].weight is model[1].weight
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+def test_deep_copies_of_unusual_weights():
+    class Scaled(nn.Parameter):
+        def __new__(cls, data=None, requires_grad=True):
+            made = super().__new__(cls, data, requires_grad)
+            made.scale = 0.5
+            return made
+
+    twin = copy.deepcopy(Scaled(torch.ones(2)))
+    assert (type(twin), twin.scale) == (Scaled, 0.5)
+    layer = nn.utils.weight_norm(nn.Linear(3, 2))
+    assert copy.deepcopy(layer)(torch.ones(3)).equal(layer(torch.ones(3)))
+
+
+@pytest.mark.parametrize("prefix", ["", "_orig_mod."])
+@pytest.mark.parametrize("wrap", [torch.compile, lambda layer: layer])
+def test_a_compiled_models_keys_load_either_way(wrap, prefix):
+    model = wrap(nn.Linear(1, 1, bias=False))
+    model.load_state_dict({prefix + "weight": torch.tensor([[7.0]])})
+    assert model(torch.ones(1)).item() == model.weight.item() == 7
+
+
+@pytest.mark.parametrize(
+    ("layer", "attribute"),
+    [
+        (nn.Conv1d(2, 2, 1), "padding_mode"),
+        (nn.LSTM(2, 2), "proj_size"),
+        (nn.TransformerEncoderLayer(2, 1, 4).eval(), "activation"),
+        (nn.BatchNorm1d(2), "_non_persistent_buffers_set"),
+    ],
+)
+def test_a_model_from_before_an_attribute_existed(layer, attribute):
+    x = torch.tensor([[1.0, 2], [4, 3]])
+    expected, keys = layer(x)[0], list(layer.state_dict())
+    del vars(layer)[attribute]
+    torch.save(layer, file := io.BytesIO())
+    loaded = torch.load(io.BytesIO(file.getvalue()), weights_only=False)
+    assert loaded(x)[0].equal(expected) and list(loaded.state_dict()) == keys
+
+
+def test_register_buffer_may_be_overridden_without_persistent():
+    class Narrow(nn.Module):
+        def register_buffer(self, name, tensor):
+            super().register_buffer(name, tensor)
+
+    (module := Narrow()).count = nn.Buffer(torch.zeros(1))
+    assert list(module.state_dict()) == ["count"]

@@ -157,3 +157,12 @@ def test_errors():
     ]:
         with pytest.raises(error, match=phrase):
             call()
+
+
+@pytest.mark.parametrize("level", [1234.567, 7.654321e8])
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last], ids=str)
+def test_the_norms_of_constant_data_are_zero(device, level, layout):
+    x = torch.full((3, 2, 7, 9), level, device=device).contiguous(memory_format=layout)
+    batch = F.batch_norm(x, None, None, training=True)
+    for result in (batch, F.instance_norm(x), F.group_norm(x, 2), F.layer_norm(x, x.shape[2:])):
+        assert not result.any()

@@ -135,3 +135,32 @@ def test_numpy_refuses_history_unless_forced():
     with pytest.raises(RuntimeError, match="detach"):
         x.numpy()
     assert x.numpy(force=True).tolist() == [1, 1]
+
+
+def test_misaligned_memory_is_shared_and_computed_on():
+    for dtype in (np.int16, np.float32, np.float64, np.complex64):
+        values = np.frombuffer(bytearray(1 + 200 * np.dtype(dtype).itemsize), dtype, offset=1)
+        x = torch.from_numpy(values).copy_(torch.arange(200) % 5).mul_(2).view(10, 20)
+        assert values[:3].tolist() == [0, 2, 4]
+        for op in (
+            torch.sum,
+            torch.t_copy,
+            lambda x: x @ x.T,
+            lambda x: x.cumsum(0),
+            lambda x: x[[3, 1]],
+        ):
+            assert op(x).equal(op(x.clone()))
+
+
+def test_a_tensor_cannot_grow_away_from_an_array():
+    x = torch.zeros(2)
+    array = x.numpy()
+    with pytest.raises(RuntimeError, match="not resizable"):
+        x.resize_(9)
+    del array
+    assert x.resize_(9).shape == (9,)
+
+
+def test_too_many_dimensions_for_numpy():
+    with pytest.raises(ValueError, match="at most 64"):
+        torch.zeros([1] * 65).numpy()

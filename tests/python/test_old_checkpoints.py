@@ -55,3 +55,11 @@ def test_no_code_runs(tmp_path):
     with pytest.raises(pickle.UnpicklingError, match=r"os\.mkdir"):
         torch.load(old_file(body))
     assert not folder.exists()
+
+
+def test_several_saves_in_one_file():
+    file = io.BytesIO()
+    for step in range(3):
+        torch.save(torch.tensor(step), file, _use_new_zipfile_serialization=False)
+    file.seek(0)
+    assert [torch.load(file).item() for _ in range(3)] == [0, 1, 2]

@@ -267,3 +267,50 @@ class TestInPython:
     def test_a_scheduler_warns_if_it_steps_first(self):
         with pytest.warns(UserWarning, match="before `optimizer.step"):
             lr_scheduler.StepLR(optim.SGD([with_grad(1)]), 1).step()
+
+
+def test_loaded_state_is_a_copy():
+    first, second = (optim.SGD([with_grad(2)], lr=1.0, momentum=0.5) for _ in range(2))
+    first.step()
+    before = copy.deepcopy(first.state_dict()["state"][0]["momentum_buffer"])
+    second.load_state_dict(first.state_dict())
+    second.step()
+    assert first.state_dict()["state"][0]["momentum_buffer"].equal(before)
+
+
+def test_a_sequence_of_schedules_resumes_from_last_epoch():
+    optimizer = optim.SGD([{"params": [with_grad(1)], "initial_lr": 1.0}], lr=1.0)
+    parts = [lr_scheduler.ConstantLR(optimizer, 0.1, 2), lr_scheduler.ExponentialLR(optimizer, 0.5)]
+    lr_scheduler.SequentialLR(optimizer, parts, [2], last_epoch=4)
+    assert optimizer.param_groups[0]["lr"] == 0.125
+
+
+@pytest.mark.parametrize("name", ["Adam", "AdamW", "Adamax", "NAdam", "RMSprop", "Adagrad"])
+def test_float16_survives_zero_small_and_large_gradients(name):
+    def trained(dtype):
+        weight = torch.ones(3, dtype=dtype, requires_grad=True)
+        optimizer = getattr(optim, name)([weight], lr=0.01)
+        for factor in (1, 0, 1):
+            weight.grad = torch.tensor([0, 2**-12, 2**12], dtype=dtype) * factor
+            optimizer.step()
+            optimizer.load_state_dict(optimizer.state_dict())
+        return weight.tolist()
+
+    assert trained(torch.float16) == pytest.approx(trained(torch.float32), abs=2e-3)
+
+
+def test_clipping_float16_gradients_whose_norm_passes_its_range():
+    weight = torch.zeros(400, dtype=torch.float16, requires_grad=True)
+    weight.grad = torch.full_like(weight, 5000)
+    assert torch.nn.utils.clip_grad_norm_([weight], 1.0) == 100_000
+    assert weight.grad.tolist() == pytest.approx([0.05] * 400, rel=1e-3)
+
+
+def test_sparse_adam_moves_a_row_that_was_looked_up_for_nothing():
+    table = torch.nn.Embedding.from_pretrained(torch.zeros(3, 1), freeze=False, sparse=True)
+    optimizer = optim.SparseAdam(table.parameters(), lr=1)
+    for rows, factor in (([0, 1], 1), ([1], 0)):
+        optimizer.zero_grad()
+        (table(torch.tensor(rows)) * factor).sum().backward()
+        optimizer.step()
+    assert table.weight.flatten().tolist() == pytest.approx([-1, -1.670058, 0], abs=1e-5)

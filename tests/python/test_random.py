@@ -109,3 +109,19 @@ def test_a_refused_requires_grad_leaves_out_as_it_was():
     with pytest.raises(RuntimeError, match="can require gradients"):
         torch.randint(1, 5, [3], out=out, requires_grad=True)
     assert out.tolist() == [0, 0, 0]
+
+
+@pytest.mark.once
+@pytest.mark.parametrize(("dtype", "half"), [(torch.bfloat16, 2000), (torch.float32, 1 << 23)])
+def test_multinomial_reaches_the_end_of_a_long_row(dtype, half):
+    torch.manual_seed(0)
+    weights = torch.tensor([3, 1], dtype=dtype).repeat_interleave(half)
+    draws = torch.multinomial(weights, 4000, replacement=True)
+    assert (draws >= half).float().mean().item() == pytest.approx(0.25, abs=0.03)
+
+
+def test_multinomial_never_picks_a_zero_weight(device):
+    weights = torch.tensor([0.5, 0.0, 1e-37], device=device)
+    assert torch.multinomial(weights, 2).tolist() == [0, 2]
+    with pytest.raises(RuntimeError, match="only 2 weights above zero"):
+        torch.multinomial(weights, 3)

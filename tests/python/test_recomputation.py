@@ -128,3 +128,34 @@ def test_an_overwritten_input_names_both_lines():
     x += 1
     with pytest.raises(RuntimeError, match=r"saved at .*y = checkpoint.*\n.*written at .*x \+= 1"):
         y.sum().backward()
+
+
+@pytest.mark.parametrize(("use_reentrant", "modes"), [(False, [True]), (True, [False, True])])
+def test_what_records_and_what_runs_again(use_reentrant, modes):
+    layer, seen = nn.Linear(2, 2), []
+    layer.register_forward_hook(lambda *_: seen.append(torch.is_grad_enabled()))
+    checkpoint(
+        layer, torch.ones(2, requires_grad=True), use_reentrant=use_reentrant
+    ).sum().backward()
+    assert seen == modes
+
+
+@pytest.mark.parametrize("use_reentrant", [False, True])
+def test_a_cache_may_change_between_the_runs(use_reentrant):
+    def block(x, cache):
+        cache["keys"].copy_(x.detach())
+        return x * x
+
+    x = torch.tensor([1.0, 2.0], requires_grad=True)
+    checkpoint(block, x, {"keys": torch.zeros(2)}, use_reentrant=use_reentrant).sum().backward()
+    assert x.grad.tolist() == [2, 4]
+
+
+def test_a_reentrant_run_may_save_other_tensors():
+    def attend(x):
+        keys.append(x)
+        return (torch.stack(keys) * x).mean(0)
+
+    keys, x = [], torch.tensor([1.0, 2.0], requires_grad=True)
+    checkpoint(attend, x, use_reentrant=True).sum().backward()
+    assert x.grad.tolist() == [2, 4]

@@ -98,3 +98,19 @@ str(x[[0]] * 2), x.sum().backward()
 print("numpy" in sys.modules)
 """
     assert python("-c", code).stdout == "False\n"
+
+
+@pytest.mark.once
+def test_mkl_num_threads(python, monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    code = "import rushlight; print(rushlight.get_num_threads())"
+    assert python("-c", code, MKL_NUM_THREADS="1").stdout == "1\n"
+
+
+@pytest.mark.once
+def test_a_growing_tensor_leaves_no_trail_in_the_cache():
+    torch.empty_host_cache()
+    rows = torch.empty(0, 10_000)
+    for _ in range(60):
+        rows = torch.cat([rows, torch.ones(5, 10_000)])
+    assert torch.cached_host_bytes() < 2 * rows.nbytes

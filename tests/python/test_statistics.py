@@ -140,3 +140,25 @@ def test_running_sums_of_many_rows_are_those_of_each_alone(length):
     alone = torch.stack([row.cumsum(0) for row in x])
     assert torch.equal(x.cumsum(1).view(torch.int32), alone.view(torch.int32))
     assert torch.equal(x.cumsum_(1), alone)
+
+
+def test_near_points_keep_their_distance(device):
+    points = (sample((40, 16)) + 50).astype(np.float32)
+    points[1] = points[0] + 2**-10
+    found = torch.cdist(*[torch.tensor(points, device=device)] * 2)
+    np.testing.assert_allclose(found.cpu(), distance.cdist(points, points), rtol=1e-4)
+
+
+def test_a_variance_can_be_changed_in_place():
+    x = torch.tensor([1.0, 3.0], requires_grad=True)
+    (x.var().add_(1) + torch.var_mean(x)[0].add_(1)).backward()
+    assert x.grad.tolist() == [-4, 4]
+
+
+def test_a_complex_logcumsumexp_recovers_after_logs_of_zero():
+    totals = torch.tensor([complex(-np.inf, 0), complex(-np.inf, 1), 2 + 1j]).logcumsumexp(0)
+    assert (totals[1].real, totals[2]) == (-np.inf, 2 + 1j)
+
+
+def test_gradient_takes_a_complex_spacing():
+    assert torch.gradient(torch.tensor([0j, 2j]), spacing=[2j])[0].tolist() == [1, 1]

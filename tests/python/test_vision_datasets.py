@@ -8,6 +8,8 @@ import pickle
 import struct
 import tarfile
 import threading
+import urllib.error
+import zipfile
 
 import numpy as np
 import pytest
@@ -37,6 +39,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
     def do_GET(self):
         _, manner, name = self.path.split("/")
         self.server.requests.append(name)
+        self.server.agent = self.headers["User-Agent"]
         if manner == "absent":
             return self.send_error(404)
         data = self.server.files[name]
@@ -202,3 +205,14 @@ def test_published_weights_are_checked_and_fetched_once(server, tmp_path, monkey
         assert state["weight"].tolist() == [1, 1]
     assert len(server.requests) == 2
     assert [path.name for path in (tmp_path / "hub/checkpoints").iterdir()] == [name]
+
+
+def test_weights_that_were_zipped_by_hand_or_are_absent(server, tmp_path):
+    torch.save({"a": 1}, weights := io.BytesIO())
+    with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
+        archive.writestr("net.pt", weights.getvalue())
+    server.files["net.zip"] = file.getvalue()
+    with pytest.raises(urllib.error.URLError):
+        torch.hub.load_state_dict_from_url(f"{server.url}/absent/net.zip", tmp_path)
+    assert torch.hub.load_state_dict_from_url(f"{server.url}/whole/net.zip", tmp_path) == {"a": 1}
+    assert not server.agent.startswith("Python-urllib")

@@ -103,3 +103,10 @@ def test_grids(tmp_path):
     save_image(batch, tmp_path / "grid.png", normalize=True, padding=1)
     with Image.open(tmp_path / "grid.png") as saved:
         assert np.array(saved)[1, :, 0].tolist() == [0, 0, 0, 128, 0, 255, 0]
+
+
+def test_a_sixteen_bit_image_keeps_its_values():
+    levels = [0, 1000, 40000, 65535]
+    assert (
+        T.PILToTensor()(Image.fromarray(np.array([levels], np.uint16))).flatten().tolist() == levels
+    )

@@ -10,7 +10,11 @@ from rushlight import _C
 _PRECISIONS = ("highest", "high", "medium")
 
 _state = SimpleNamespace(
-    is_deterministic=False, fills_memory=True, warn_only=False, precision="highest", interop_threads=1
+    is_deterministic=False,
+    fills_memory=True,
+    warn_only=False,
+    precision="highest",
+    interop_threads=1,
 )
 
 

@@ -11,8 +11,7 @@ from datetime import timedelta
 from rushlight import _C
 from rushlight._dtypes import int64
 from rushlight._tensor import Tensor
-from rushlight.distributed import _transfers
-from rushlight.distributed import _job
+from rushlight.distributed import _job, _transfers
 from rushlight.distributed._group import ProcessGroup
 from rushlight.distributed._reductions import ReduceOp, Reduction, ScaledSum
 from rushlight.distributed._transfers import (

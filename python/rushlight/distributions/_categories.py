@@ -225,7 +225,9 @@ class Multinomial(_Tally):
         counts = _doubled(self._checked(value))
         orders = (counts.sum(-1) + 1).lgamma() - (counts + 1).lgamma().sum(-1)
         # The counts multiply what rounding left of the total.
-        logits = _doubled(self.logits) - _doubled(self._categorical._true_logits()).logsumexp(-1, True)
+        logits = _doubled(self.logits) - _doubled(self._categorical._true_logits()).logsumexp(
+            -1, True
+        )
         return (orders + _C._weighed(logits, counts).sum(-1)).to(_C.result_type(value, self.logits))
 
     def entropy(self) -> Tensor:

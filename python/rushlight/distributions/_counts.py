@@ -60,7 +60,9 @@ class _Trials(Distribution):
     def _failure(self) -> Tensor:
         return 1 - self.probs if self._given == "probs" else (-self.logits).sigmoid()
 
-    def _log_chances(self, widen: Callable[[Tensor], Tensor] = _C.positive) -> tuple[Tensor, Tensor]:
+    def _log_chances(
+        self, widen: Callable[[Tensor], Tensor] = _C.positive
+    ) -> tuple[Tensor, Tensor]:
         """The log-probabilities of success and of failure, from the parameter that was given."""
         if self._given == "logits":
             logits = widen(self.logits)
@@ -75,7 +77,9 @@ class _Trials(Distribution):
         if self._given == "logits":
             return success, failure
         probs = self.probs
-        return success.masked_fill(probs == 0, -math.inf), failure.masked_fill(probs == 1, -math.inf)
+        return success.masked_fill(probs == 0, -math.inf), failure.masked_fill(
+            probs == 1, -math.inf
+        )
 
     def _entropy_of_trial(self) -> Tensor:
         return -_log_of_sequence(self._log_chances(), self.probs, self._failure)

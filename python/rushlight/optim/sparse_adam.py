@@ -14,7 +14,7 @@ from rushlight.optim.optimizer import ParamsT
 
 
 class SparseAdam(WideState):
-    """Adam that leaves a row, and its averages, alone when its gradient is all zero."""
+    """Adam that leaves a row and its averages alone, unless the row was looked up or has a gradient."""
 
     def __init__(
         self,
@@ -46,6 +46,7 @@ class SparseAdam(WideState):
             state.update(step=0, exp_avg=zeros, exp_avg_sq=zeros.clone())
         state["step"] += 1
         rows = (grad.flatten(1).any(1) if grad.ndim > 1 else grad) != 0
+        rows |= vars(grad).pop("_used_rows", False)
         slope = (-grad[rows] if group["maximize"] else grad[rows]).to(state["exp_avg"].dtype)
         first, second = group["betas"]
         mean = state["exp_avg"][rows] = state["exp_avg"][rows].lerp(slope, 1 - first)

@@ -200,7 +200,7 @@ class Worker {
 
   int64_t head_ = 0;
   int64_t shared_ = -1;  // the head of the keys and values
-  Panels<T> keys_{};  // transposed
+  Panels<T> keys_{};     // transposed
   Panels<T> values_{};
   int64_t first_ = 0;
   int64_t count_ = 0;

@@ -42,8 +42,10 @@ struct RowBlock {
   }
   /// Moves the mean by that of the deviations, and returns the new variance.
   [[gnu::noinline]] double recentre(int64_t row) {
-    means[row] += static_cast<T>(mean_of(
-        row, [&](int64_t at, int64_t left) RUSHLIGHT_INLINE_LAMBDA { return deviation(row, at, left); }));
+    means[row] +=
+        static_cast<T>(mean_of(row, [&](int64_t at, int64_t left) RUSHLIGHT_INLINE_LAMBDA {
+          return deviation(row, at, left);
+        }));
     return variance_of(row);
   }
 

@@ -78,19 +78,19 @@ using Gemm = Status(int layout, int a_transposed, int b_transposed, size_t m, si
                     Number alpha, Handle a, size_t, size_t, Handle b, size_t, size_t, Number beta,
                     Handle c, size_t, size_t, Handle* queue, Handle* event);
 template <class Number>
-using BatchedGemm = Status(int layout, int a_transposed, int b_transposed, size_t m, size_t n, size_t k,
-                    Number alpha, Handle a, size_t, size_t, size_t, Handle b, size_t, size_t,
-                    size_t, Number beta, Handle c, size_t, size_t, size_t, size_t batch,
-                    Handle* queue, Handle* event);
+using BatchedGemm = Status(int layout, int a_transposed, int b_transposed, size_t m, size_t n,
+                           size_t k, Number alpha, Handle a, size_t, size_t, size_t, Handle b,
+                           size_t, size_t, size_t, Number beta, Handle c, size_t, size_t, size_t,
+                           size_t batch, Handle* queue, Handle* event);
 
 #define RUSHLIGHT_CLBLAST_CONSTANTS(X)        \
   X(kColumnMajor, CLBlastLayoutColMajor, 102) \
   X(kAsItIs, CLBlastTransposeNo, 111)         \
   X(kTransposed, CLBlastTransposeYes, 112)
 
-#define RUSHLIGHT_CLBLAST_FUNCTIONS(X)       \
-  X(CLBlastSgemm, Gemm<float>) \
-  X(CLBlastDgemm, Gemm<double>) \
+#define RUSHLIGHT_CLBLAST_FUNCTIONS(X)              \
+  X(CLBlastSgemm, Gemm<float>)                      \
+  X(CLBlastDgemm, Gemm<double>)                     \
   X(CLBlastSgemmStridedBatched, BatchedGemm<float>) \
   X(CLBlastDgemmStridedBatched, BatchedGemm<double>)
 

@@ -118,8 +118,10 @@ class OpenClDriver final : public Driver {
 
   bool multiply(const BlasProduct& product) override {
     if (blas_ == nullptr) return false;
-    if (product.dtype == float32) return call_blas(blas_->CLBlastSgemm, blas_->CLBlastSgemmStridedBatched, product);
-    return product.dtype == float64 && call_blas(blas_->CLBlastDgemm, blas_->CLBlastDgemmStridedBatched, product);
+    if (product.dtype == float32)
+      return call_blas(blas_->CLBlastSgemm, blas_->CLBlastSgemmStridedBatched, product);
+    return product.dtype == float64 &&
+           call_blas(blas_->CLBlastDgemm, blas_->CLBlastDgemmStridedBatched, product);
   }
 
   std::optional<Allocation> allocate(int64_t nbytes) override {
@@ -222,13 +224,13 @@ class OpenClDriver final : public Driver {
     const std::scoped_lock lock(mutex_);
     for (int64_t i = 0; i < (at_once ? 1 : p.batch); ++i) {
       const auto at = [&](const BlasMatrix& x) { return first(x) + (i * x.batch_stride); };
-      check(at_once ? batched(kColumnMajor, form(p.a), form(p.b), p.m, p.n, p.k, 1, buffer(p.a), at(p.a),
-                              p.a.leading, p.a.batch_stride, buffer(p.b), at(p.b), p.b.leading,
-                              p.b.batch_stride, 0, buffer(p.c), at(p.c), p.c.leading, p.m * p.n, p.batch,
-                              &queue_, next_milestone())
-                    : single(kColumnMajor, form(p.a), form(p.b), p.m, p.n, p.k, 1, buffer(p.a), at(p.a),
-                             p.a.leading, buffer(p.b), at(p.b), p.b.leading, 0, buffer(p.c), at(p.c),
-                             p.c.leading, &queue_, next_milestone()),
+      check(at_once ? batched(kColumnMajor, form(p.a), form(p.b), p.m, p.n, p.k, 1, buffer(p.a),
+                              at(p.a), p.a.leading, p.a.batch_stride, buffer(p.b), at(p.b),
+                              p.b.leading, p.b.batch_stride, 0, buffer(p.c), at(p.c), p.c.leading,
+                              p.m * p.n, p.batch, &queue_, next_milestone())
+                    : single(kColumnMajor, form(p.a), form(p.b), p.m, p.n, p.k, 1, buffer(p.a),
+                             at(p.a), p.a.leading, buffer(p.b), at(p.b), p.b.leading, 0,
+                             buffer(p.c), at(p.c), p.c.leading, &queue_, next_milestone()),
             "multiply matrices with CLBlast");
     }
     api_.clFlush(queue_);

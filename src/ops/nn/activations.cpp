@@ -76,7 +76,8 @@ Tensor hardshrink(const Tensor& input, double lambd) {
 Tensor softshrink(const Tensor& input, double lambd) {
   if (!(lambd >= 0)) fail("softshrink: lambd must be at least 0, not ", lambd);
   require_floating("softshrink", input);
-  if (lambd <= largest_finite(input.dtype())) lambd = as_element("softshrink", lambd, input.dtype()).real();
+  if (lambd <= largest_finite(input.dtype()))
+    lambd = as_element("softshrink", lambd, input.dtype()).real();
   return recorded(
       "SoftshrinkBackward0", input, [=](const Tensor& x) { return x - clamp(x, -lambd, lambd); },
       [=](const Tensor& g, const Tensor& x) { return where(abs(x) <= lambd, 0, g); });

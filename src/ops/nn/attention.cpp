@@ -73,8 +73,9 @@ bool suits_kernel(const Attention& given) {
   const auto matches = [&](const Tensor& x) {
     return IntList(batch_of(x, given.group)) == batch_of(given.query);
   };
-  return given.query.dim() <= 4 && matches(given.key) && matches(given.value) && given.query.numel() > 0 &&
-         given.value.numel() > 0 && !(given.bias.defined() && should_record(given.bias));
+  return given.query.dim() <= 4 && matches(given.key) && matches(given.value) &&
+         given.query.numel() > 0 && given.value.numel() > 0 &&
+         !(given.bias.defined() && should_record(given.bias));
 }
 
 // The form that kernels take, broadcast to `shape`.
@@ -113,7 +114,8 @@ Tensor laid_out_like(const Tensor& model) {
 
 void differentiate_composed(Backward& pass, const Attention& given) {
   const Tensor weights = composed_weights(given);
-  const Tensor slopes = dropped(shared_product(pass.grad(), given.value.mT(), given.group), given) * weights;
+  const Tensor slopes =
+      dropped(shared_product(pass.grad(), given.value.mT(), given.group), given) * weights;
   const Tensor score_grad = (slopes - (weights * sum(slopes, -1, true))) * given.scale;
   const auto per_key = [&](const Tensor& factors, const Tensor& rows) {
     return matmul(by_group(factors, given.group).mT(), by_group(rows, given.group));
@@ -132,9 +134,11 @@ Tensor fused(const AttentionKernels& kernels, const Attention& given) {
   if (!should_record(query, given.key, given.value)) return result;
   Ref<Node> node = make_node(
       "ScaledDotProductFlashAttentionForCpuBackward0", edges_of(query, given.key, given.value),
-      [&kernels, gain = given.gain, scale = given.scale, causal = given.is_causal, group = given.group](Backward& pass) {
-        const Attention saved{pass.saved(0), pass.saved(1), pass.saved(2), pass.saved(3),
-                              pass.saved(4), gain,          scale, causal, group};
+      [&kernels, gain = given.gain, scale = given.scale, causal = given.is_causal,
+       group = given.group](Backward& pass) {
+        const Attention saved{pass.saved(0), pass.saved(1), pass.saved(2),
+                              pass.saved(3), pass.saved(4), gain,
+                              scale,         causal,        group};
         if (is_grad_enabled()) return differentiate_composed(pass, saved);
         const std::array grads{laid_out_like(saved.query), laid_out_like(saved.key),
                                laid_out_like(saved.value)};

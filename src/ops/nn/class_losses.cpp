@@ -169,7 +169,8 @@ Tensor cross_entropy(const Tensor& input, const Tensor& target, const OptionalTe
       fail(op, ": a target of the input's shape holds probabilities, so it must be ",
            "floating-point and takes no ignore_index; got ", target.dtype(), " and ", ignore_index);
     const Tensor wanted = share > 0 ? widened(target) * (1 - label_smoothing) + share : target;
-    return reduced(-sum(weighed(weighted_logs(), wanted), dim), reduction, common_dtype(input, target));
+    return reduced(-sum(weighed(weighted_logs(), wanted), dim), reduction,
+                   common_dtype(input, target));
   }
   const Tensor classes = checked_classes(op, input, target);
   const ClassTargets targets = targets_in(input.shape(), classes, ignore_index);

@@ -58,7 +58,8 @@ Tensor embedding(const Tensor& input, const Tensor& weight, std::optional<int64_
   if (!should_record(weight)) return result;
   Ref<Node> node = make_node(
       "EmbeddingBackward0", edges_of(weight), [padding, scale_grad_by_freq](Backward& pass) {
-        pass.give(0, weight_grad(input_shape(pass), pass.grad(), pass.saved(0), padding, scale_grad_by_freq));
+        pass.give(0, weight_grad(input_shape(pass), pass.grad(), pass.saved(0), padding,
+                                 scale_grad_by_freq));
       });
   node->save(rows);
   attach(result, std::move(node));

@@ -40,8 +40,8 @@ Tensor checked_starts(const Tensor& offsets, int64_t length) {
   if (offsets.dtype() != int64 && offsets.dtype() != int32)
     fail(kBagOp, ": the offsets must be int64 or int32, not ", offsets.dtype());
   Tensor starts = offsets.long_();
-  if (starts.numel() > 0 && (starts[0].item<int64_t>() != 0 || starts[-1].item<int64_t>() > length ||
-                             any(diff(starts) < 0)))
+  if (starts.numel() > 0 && (starts[0].item<int64_t>() != 0 ||
+                             starts[-1].item<int64_t>() > length || any(diff(starts) < 0)))
     fail(kBagOp, ": the offsets must start at 0, never fall, and not pass the input's length, ",
          length);
   return starts;
@@ -56,8 +56,9 @@ struct BagContents {
 BagContents pool_bags(const Bags& bags, const Tensor& weight, const Tensor& scales, Reduction how) {
   const no_grad guard;
   const TensorOptions wide{compute_dtype(weight.dtype()), weight.device()};
-  BagContents pooled{full({bags.count + 1, bags.width}, how == Reduction::Sum ? 0 : -kInfinity, wide),
-                zeros({bags.count + 1, 1}, bags.rows.options())};
+  BagContents pooled{
+      full({bags.count + 1, bags.width}, how == Reduction::Sum ? 0 : -kInfinity, wide),
+      zeros({bags.count + 1, 1}, bags.rows.options())};
   const Tensor one = ones({}, bags.rows.options());
   bags.each([&](const Block& block, const Tensor& own) {
     Tensor picked = widened(take_along(weight, bags.rows_of(block.of(bags.rows))));
@@ -130,8 +131,8 @@ Tensor bag_maxima(const Bags& bags, const Tensor& weight) {
   bags.each([&](const Block& block, const Tensor& own) {
     const Tensor picked = take_along(weight.detach(), bags.rows_of(block.of(bags.rows)));
     const Tensor is_less = picked < take_along(pooled.values, bags.rows_of(own));
-    put_along(firsts, bags.rows_of(own), where(is_less, last, unsqueeze(bags.positions_in(block), 1)),
-              Reduction::Min);
+    put_along(firsts, bags.rows_of(own),
+              where(is_less, last, unsqueeze(bags.positions_in(block), 1)), Reduction::Min);
   });
   const Tensor chosen = take(bags.rows, narrow(firsts, 0, 0, bags.count));
   return where(narrow(is_empty, 0, 0, bags.count), 0, gather(weight, 0, chosen));
@@ -171,7 +172,8 @@ Tensor embedding_bag(const Tensor& input, const Tensor& weight, const OptionalTe
   const Bags bags{rows, starts, count, weight.size(1), padding_row(op, weight, padding_idx)};
   if (max_norm) shorten_rows(weight, bags.rows_of(unique(rows).values), *max_norm, norm_type);
   if (mode == "max" && rows.numel() > 0) return bag_maxima(bags, weight);
-  const Tensor scales = per_sample_weights ? reshape(*per_sample_weights, {rows.numel(), 1}) : Tensor();
+  const Tensor scales =
+      per_sample_weights ? reshape(*per_sample_weights, {rows.numel(), 1}) : Tensor();
   return bag_sums(bags, weight, scales, mode == "mean", scale_grad_by_freq);
 }
 

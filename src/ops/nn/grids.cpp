@@ -93,8 +93,10 @@ struct Sampling {
 
 Blocks blocks_of_points(const Tensor& pixels, const Tensor& points) {
   constexpr int64_t kChannelsOfTaps = 16;  // which take as much room as this many channels
-  return {{pixels.size(0), pixels.size(1) + kChannelsOfTaps, points.size(2)}, DimSet::only(1),
-          pixels.device(), pixels.numel() + (2 * pixels.size(0) * pixels.size(1) * points.size(2))};
+  return {{pixels.size(0), pixels.size(1) + kChannelsOfTaps, points.size(2)},
+          DimSet::only(1),
+          pixels.device(),
+          pixels.numel() + (2 * pixels.size(0) * pixels.size(1) * points.size(2))};
 }
 
 // The images that a block's points lie in.
@@ -105,7 +107,8 @@ Tensor images_of(const Block& block, const Tensor& pixels) {
 void differentiate_sampling(Backward& pass, const Sampling& sampling) {
   const Tensor pixels = pass.saved(0).detach();
   const Tensor points = pass.saved(1).detach();
-  if (pass.needs(0)) pass.give(0, zeros(pixels.shape(), {compute_dtype(pixels.dtype()), pixels.device()}));
+  if (pass.needs(0))
+    pass.give(0, zeros(pixels.shape(), {compute_dtype(pixels.dtype()), pixels.device()}));
   if (pass.needs(1)) pass.give(1, empty_like(points));
   blocks_of_points(pixels, points).each([&](const Block& block) {
     const Tensor grad = widened(block.of(pass.grad()));
@@ -165,7 +168,8 @@ Tensor grid_sample(const Tensor& input, const Tensor& grid, std::string_view mod
 
   const Sampling sampling{std::string(mode), std::string(padding_mode), align_corners,
                           input.shape().after(2).copy()};
-  const Tensor values = sample_points(sampling, flatten(input, 2), unsqueeze(flatten(grid, 1, rank), 1));
+  const Tensor values =
+      sample_points(sampling, flatten(input, 2), unsqueeze(flatten(grid, 1, rank), 1));
   return unflatten(values, 2, grid.shape().after(1).first(rank));
 }
 

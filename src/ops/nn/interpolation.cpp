@@ -112,9 +112,10 @@ class AxisMap {
     if (bytes && !nearest) unit_ = static_cast<int64_t>(round_to_fixed_point(taps));
     for (size_t tap = 0; tap < taps.places.size(); ++tap) {
       const std::vector<double>& weights = taps.weights[tap];
-      taps_.push_back({tensor(taps.places[tap], {.device = data.device}),
-                       nearest ? Tensor() : tensor(weights, {bytes ? int32 : data.dtype, data.device}),
-                       std::ranges::find(weights, 0) != weights.end()});
+      taps_.push_back(
+          {tensor(taps.places[tap], {.device = data.device}),
+           nearest ? Tensor() : tensor(weights, {bytes ? int32 : data.dtype, data.device}),
+           std::ranges::find(weights, 0) != weights.end()});
     }
   }
 
@@ -126,7 +127,8 @@ class AxisMap {
       if (!tap.weights.defined()) return entries;
       const Tensor weights = spread_along(tap.weights, dim, input.dim());
       if (tap.has_zero) entries = muted(entries, weights);
-      total = total.defined() ? addcmul(total, entries, weights, 1, Into::self(total)) : entries * weights;
+      total = total.defined() ? addcmul(total, entries, weights, 1, Into::self(total))
+                              : entries * weights;
     }
     return unit_ == 0 ? total : floor_divide(total + (unit_ / 2), unit_).clamp_(0, 255).to(uint8);
   }
@@ -181,8 +183,7 @@ std::vector<double> factors_used(const Tensor& input, const Resizing& how, IntLi
   std::vector<double> factors(counts.size());
   for (int64_t axis = 0; axis < std::ssize(given); ++axis) {
     const bool is_same_step = given[axis] == 1 || given[axis] == 2;
-    if (!is_same_step && !ignores_factor(input, how, counts, axis))
-      factors[axis] = given[axis];
+    if (!is_same_step && !ignores_factor(input, how, counts, axis)) factors[axis] = given[axis];
   }
   return factors;
 }
@@ -208,7 +209,8 @@ struct Resize {
     std::vector<AxisMap> maps;
     maps.reserve(rank);
     for (int64_t axis = 0; axis < rank; ++axis)
-      maps.emplace_back(how, sizes[axis], counts[axis], factors[axis], TensorOptions{dtype, input.device()});
+      maps.emplace_back(how, sizes[axis], counts[axis], factors[axis],
+                        TensorOptions{dtype, input.device()});
     // Channels that lie last stay there, and move together.
     const int64_t first = format == contiguous_format ? 2 : 1;
     const auto resized = [&](const Tensor& images) {
@@ -224,7 +226,8 @@ struct Resize {
     for (int64_t axis = 0; axis < rank; ++axis) spatial.add(axis + 2);
     const IntList larger = IntList(shape).numel() > input.numel() ? IntList(shape) : input.shape();
     const bool blends = how.filter >= Filter::Linear;
-    const Blocks blocks(larger, blends ? spatial : DimSet::all(), input.device(), larger.numel() + input.numel());
+    const Blocks blocks(larger, blends ? spatial : DimSet::all(), input.device(),
+                        larger.numel() + input.numel());
     if (blocks.is_single()) {
       const Tensor result = resized(input).to(input.dtype()).contiguous(format);
       return may_overlap(result, input) ? result.clone() : alias(result);
@@ -277,11 +280,8 @@ Tensor interpolate(const Tensor& input, DimList size, const std::vector<double>&
   if (mode == "area") return adaptive_avg_pool(input, rank, counts);
   if (input.dtype() != uint8 || (blends && rank != 2)) require_floating("interpolate", input);
   const auto given = recompute_scale_factor ? std::span<const double>() : factors;
-  const Resize resize{how,
-                      input.shape().after(2).copy(),
-                      counts,
-                      factors_used(input, how, counts, given),
-                      suggested_format(input.geometry())};
+  const Resize resize{how, input.shape().after(2).copy(), counts,
+                      factors_used(input, how, counts, given), suggested_format(input.geometry())};
   return resize(input);
 }
 

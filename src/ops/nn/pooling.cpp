@@ -198,7 +198,8 @@ Tensor max_unpool(const Tensor& input, const Tensor& indices, int64_t rank, IntL
     shape.push_back(size);
   }
   const Tensor blank = flatten(zeros(shape, input.options()), -rank);
-  const Tensor result = view(scatter(blank, -1, flatten(indices, -rank), flatten(input, -rank)), shape);
+  const Tensor result =
+      view(scatter(blank, -1, flatten(indices, -rank), flatten(input, -rank)), shape);
   return input.dim() == 4 && rank == 2 ? in_form_of(input, result) : result;
 }
 

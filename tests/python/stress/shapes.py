@@ -32,15 +32,12 @@ def failed_resize_changes_nothing():
 
 @scenario()
 def resize_while_numpy_shares():
-    """An array keeps its values when the tensor that shares them outgrows its memory."""
+    """A tensor cannot outgrow the memory that it shares with an array."""
     owner, array = torch.ones(100_000), np.ones(100_000, dtype=np.float32)
     shared = owner.numpy()
-    for size in (200_000, 10_000_000):
-        owner.resize_(size).fill_(2)
-    litter = [torch.zeros(100_000) for _ in range(8)]
+    refused(owner.resize_, 10_000_000)
     assert shared.sum() == 100_000
     refused(torch.from_numpy(array).resize_, 10_000_000)
-    del litter
 
 
 @scenario()

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Sequence
 
-from rushlight import _C
+from rushlight import _C, _dtypes
 from rushlight._tensor import Tensor
 
 batch_norm = _C._nn_batch_norm
@@ -36,6 +36,21 @@ _Size = int | Sequence[int] | None
 _Factor = float | Sequence[float] | None
 
 
+def _noting_rows(result: Tensor, indices: Tensor, weight: Tensor, padding: int | None) -> Tensor:
+    """Has backward list the rows that a sparse gradient would hold, which `SparseAdam` moves."""
+
+    def note() -> None:
+        if (grad := weight.grad) is not None:
+            rows = vars(grad).setdefault(
+                "_used_rows", grad.new_zeros(len(grad), dtype=_dtypes.bool)
+            )
+            rows[indices if padding is None else indices[indices != padding % len(grad)]] = True
+
+    if result.grad_fn is not None and weight.requires_grad and weight.is_leaf:
+        result.grad_fn.register_prehook(lambda _: _C._call_after_backward(note))
+    return result
+
+
 def embedding(
     input: Tensor,
     weight: Tensor,
@@ -49,7 +64,8 @@ def embedding(
 
     The gradient is dense, whatever `sparse` says.
     """
-    return _C._nn_embedding(input, weight, padding_idx, max_norm, norm_type, scale_grad_by_freq)
+    rows = _C._nn_embedding(input, weight, padding_idx, max_norm, norm_type, scale_grad_by_freq)
+    return _noting_rows(rows, input, weight, padding_idx) if sparse else rows
 
 
 def embedding_bag(
@@ -66,7 +82,7 @@ def embedding_bag(
     padding_idx: int | None = None,
 ) -> Tensor:
     """The sum, mean or max of each bag of rows: a row of a 2-D input, or a run of a 1-D one."""
-    return _C._nn_embedding_bag(
+    bags = _C._nn_embedding_bag(
         input,
         weight,
         offsets,
@@ -78,6 +94,7 @@ def embedding_bag(
         include_last_offset,
         padding_idx,
     )
+    return _noting_rows(bags, input, weight, padding_idx) if sparse else bags
 
 
 def normalize(

@@ -11,6 +11,7 @@ from rushlight._C import _describe_module, _shorten_module_slots
 from rushlight._tensor import Tensor
 from rushlight.nn.modules._conversion import Convertible
 from rushlight.nn.modules._registration import CALL_HOOKS, HOOK_TABLES, Hookable, global_hooks
+from rushlight.nn.modules._registration import _WrappedHook as _WrappedHook
 from rushlight.nn.modules._registration import (
     register_module_backward_hook as register_module_backward_hook,
 )
@@ -35,7 +36,6 @@ from rushlight.nn.modules._registration import (
 from rushlight.nn.modules._registration import (
     register_module_parameter_registration_hook as register_module_parameter_registration_hook,
 )
-from rushlight.nn.modules._registration import _WrappedHook as _WrappedHook
 from rushlight.nn.modules._state import Stateful
 from rushlight.nn.modules._state import _IncompatibleKeys as _IncompatibleKeys
 from rushlight.nn.parameter import Buffer, Parameter

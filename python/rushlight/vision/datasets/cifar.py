@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import os
-from operator import methodcaller
 import pickle
 from collections.abc import Mapping, Sequence
+from operator import methodcaller
 from typing import Any
 
 from rushlight._download import write_whole

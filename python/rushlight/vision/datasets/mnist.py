@@ -5,10 +5,10 @@ from __future__ import annotations
 import gzip
 import math
 import os
-from operator import methodcaller
 import struct
 import zlib
 from collections.abc import Sequence
+from operator import methodcaller
 from typing import Any
 
 import rushlight
