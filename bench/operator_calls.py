@@ -158,7 +158,8 @@ _OTHERS = """
     narrow: x.narrow(0, 1, N - 1)
     randint: torch.randint(9, (N, N // 2))
     repeat_interleave: x.repeat_interleave(rows % 3, 0)
-    scatter_reduce: x.scatter_reduce(1, i, y[:, ::2], "mean"); x.scatter_reduce(1, i, y[:, ::2], "amax")
+    scatter_reduce: x.scatter_reduce(1, i, y[:, ::2], "mean")
+    scatter_reduce: x.scatter_reduce(1, i, y[:, ::2], "amax")
     searchsorted: torch.searchsorted(edges, x)
     stft: torch.stft(flat[: N * N // 4], 400, window=window, return_complex=True)
     take: x.take(i)
@@ -187,10 +188,11 @@ _OTHERS = """
     F.interpolate: F.interpolate(volumes, 40, mode="trilinear")
     F.linear: F.linear(x, y, vector); F.linear(x[0].clone(), y)
     F.one_hot: F.one_hot(labels[::2], 100)
-    F.pad: F.pad(images, [2] * 4); F.pad(images, [2] * 4, "reflect"); F.pad(images, [2] * 4, "circular")
+    F.pad: F.pad(images, [2] * 4); F.pad(images, [2] * 4, "reflect")
+    F.pad: F.pad(images, [2] * 4, "circular")
     F.scaled_dot_product_attention: F.scaled_dot_product_attention(q, k, v, mask[:1024, :1024])
     F.scaled_dot_product_attention: F.scaled_dot_product_attention(q, k, v, is_causal=True)
-    F.scaled_dot_product_attention: F.scaled_dot_product_attention(q, k[:, :2], v[:, :2], enable_gqa=True)
+    grouped attention: F.scaled_dot_product_attention(q, k[:, :2], v[:, :2], enable_gqa=True)
     nn.GRU: gru(batch)[0]
     nn.LSTM: lstm(batch)[0]
     nn.TransformerEncoderLayer: encoder(batch)

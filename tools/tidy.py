@@ -17,9 +17,9 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 PREFERRED_KERNELS = "-DRUSHLIGHT_ISA=avx2"
-# Only the compiler that wrote one can read it.
-PRECOMPILED_HEADER = re.compile(
-    r" -Winvalid-pch| (-Xclang )?-include(-pch)? (-Xclang )?\S*cmake_pch\S*"
+# A precompiled header and GCC's tuning parameters mean nothing to another compiler.
+COMPILERS_OWN = re.compile(
+    r" -Winvalid-pch| (-Xclang )?-include(-pch)? (-Xclang )?\S*cmake_pch\S*| --param=\S+"
 )
 MOST_JOINED = 16  # so that every core has work
 INCLUDE = re.compile(r'^\s*#\s*include\s*([<"].+?[>"])', re.MULTILINE)
@@ -33,7 +33,7 @@ def read_flags(build: Path) -> dict[Path, tuple[str, ...]]:
     flags = {}
     for entry in entries:
         if not (file := Path(entry["file"])).is_relative_to(build):
-            words = shlex.split(PRECOMPILED_HEADER.sub("", entry["command"]))
+            words = shlex.split(COMPILERS_OWN.sub("", entry["command"]))
             flags[file] = tuple(words[1 : words.index("-o")])
     return flags
 

@@ -122,7 +122,7 @@ def padded_inference(settings, mask):
 
 @case
 def resized(mode, shape, factor, antialias=False, layout=torch.contiguous_format):
-    """With these factors, PyTorch's gradient is not that of its result, so only this is compared."""
+    """With these factors, PyTorch's gradient is not that of its result, so it is left out."""
     x = torch.randn(shape).contiguous(memory_format=layout)
     return F.interpolate(x, scale_factor=factor, mode=mode, antialias=antialias)
 

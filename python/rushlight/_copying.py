@@ -126,7 +126,7 @@ def _bare(tensor: Tensor) -> tuple[Any, tuple[Any, ...]]:
     if tensor.is_quantized:
         return _utils._rebuild_qtensor, _utils.quantized_arguments(tensor)
     geometry = tensor.storage_offset(), tuple(tensor.shape), tensor.stride()
-    options = tensor.requires_grad, OrderedDict(), tensor.dtype
+    options: tuple[Any, ...] = tensor.requires_grad, OrderedDict(), tensor.dtype
     return _utils._rebuild_tensor_v3, (_memory_of(tensor), *geometry, *options)
 
 

@@ -1,4 +1,4 @@
-"""Writing files so that a failure loses nothing; see Note [Replacing a file] in src/io/replace.h."""
+"""Writing files so that a failure loses nothing; see Note [Replacing a file]."""
 
 from __future__ import annotations
 

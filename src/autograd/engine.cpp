@@ -95,7 +95,8 @@ void run_accumulator(Node& node, Tensor& grad) {
   if (!grad.defined()) return;
   {
     const profile::Scope scope([] { return "AccumulateGrad"; });
-    accumulate(static_cast<Accumulator&>(node), node.extras ? Tensor(grad) : std::move(grad));
+    accumulate(static_cast<Accumulator&>(node),
+               node.extras ? Tensor(grad) : std::exchange(grad, {}));
   }
   run_hooks(HookStage::Accumulated, {node});
   run_hooks(HookStage::AfterNode, {node, {&grad, 1}});

@@ -228,7 +228,7 @@ void put_along(const Tensor& target, const Along& along, const Tensor& values,
     check_recordable_write(along.op, target);
     node = put_node(target, places, source, combine);
   }
-  if (needs_wide_totals(target, combine)) {
+  if (combine && needs_wide_totals(target, *combine)) {
     accumulate_widely(target, places, source, *combine);
   } else {
     write_along(target, places, source, combine);

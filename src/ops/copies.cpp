@@ -120,7 +120,7 @@ void prepare_out(const char* op, const Tensor& out, const Geometry& geometry, DT
     warn(join({op, ": out= was resized from ", out.shape(), " to ", geometry.sizes,
                "; pass a tensor of the right shape, or an empty one"}));
   }
-  out.set_data(count <= room ? alias(out, std::move(resized))
+  out.set_data(count <= room ? alias(out, Geometry(resized))
                              : allocate(op, backend_of(out), Geometry(geometry), out.dtype()));
 }
 

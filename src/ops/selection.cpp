@@ -214,7 +214,7 @@ void put_selected(const Tensor& target, const Selectors& selectors, const Tensor
   }
   const std::optional<Reduction> combine =
       accumulate ? std::optional(Reduction::Sum) : std::nullopt;
-  if (needs_wide_totals(target, combine)) {
+  if (accumulate && needs_wide_totals(target, Reduction::Sum)) {
     with_wide_totals(
         target, selection.frame().numel(),
         [&](const Tensor& from) { return take_selected(from, selectors); },

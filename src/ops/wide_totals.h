@@ -6,8 +6,8 @@
 
 namespace rushlight {
 
-inline bool needs_wide_totals(const Tensor& target, std::optional<Reduction> combine) {
-  return combine && !is_extreme(*combine) && is_inexact(target.dtype()) &&
+inline bool needs_wide_totals(const Tensor& target, Reduction combine) {
+  return !is_extreme(combine) && is_inexact(target.dtype()) &&
          compute_dtype(target.dtype()) != target.dtype() && !may_self_overlap(target.geometry());
 }
 

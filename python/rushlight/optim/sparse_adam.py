@@ -14,7 +14,7 @@ from rushlight.optim.optimizer import ParamsT
 
 
 class SparseAdam(WideState):
-    """Adam that leaves a row and its averages alone, unless the row was looked up or has a gradient."""
+    """Adam that moves only the rows which were looked up or have a gradient, and their averages."""
 
     def __init__(
         self,

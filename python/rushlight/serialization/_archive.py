@@ -170,7 +170,7 @@ class Reader(Container):
         if not (start := peek(file)).startswith(_ZIP_MAGIC):
             raise self.error(_describe_foreign(start))
         with self._explaining("it is cut short or damaged, as its index cannot be read"):
-            self._zip = zipfile.ZipFile(_Seekable(file))  # type: ignore[call-overload]
+            self._zip = zipfile.ZipFile(_Seekable(file))
             first = min(self._zip.infolist(), key=lambda info: info.header_offset)
         if first.header_offset != origin:
             raise self.error("it is damaged, or holds several checkpoints one after another")

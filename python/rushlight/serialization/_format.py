@@ -67,7 +67,9 @@ BY_PATH: dict[str, object] = {
     "torch._utils._rebuild_qtensor": _utils._rebuild_qtensor,
     "torch._utils._rebuild_parameter": _utils._rebuild_parameter,
     "torch._utils._rebuild_parameter_with_state": _utils._rebuild_parameter_with_state,
-    "torch._utils._rebuild_device_tensor_from_cpu_tensor": _utils._rebuild_device_tensor_from_cpu_tensor,
+    "torch._utils._rebuild_device_tensor_from_cpu_tensor": (
+        _utils._rebuild_device_tensor_from_cpu_tensor
+    ),
     "torch._tensor._rebuild_from_type_v2": _utils._rebuild_from_type_v2,
     "torch.serialization._get_layout": find_layout,
     "torch.storage.UntypedStorage": UntypedStorage,

@@ -55,7 +55,7 @@ def _start_for(size: int, device: str) -> bytes:
 
 def dump_bytes(all_bytes: Tensor) -> bytes:
     """A storage, as a plain pickle holds it."""
-    return _start_for(len(all_bytes), str(all_bytes.device)) + _C._to_bytes(all_bytes)
+    return bytes(_start_for(len(all_bytes), str(all_bytes.device)) + _C._to_bytes(all_bytes))
 
 
 _START_BYTES = len(_start_for(0, "cpu"))

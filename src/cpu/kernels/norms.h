@@ -223,6 +223,15 @@ void sum_columns(SetTotals& totals, const SetJob& job, int64_t first, int64_t wi
   }
 }
 
+/// Turns a sum of `squares` into a variance. The deviations' own mean, `drift`, shows how the first
+/// one was rounded.
+template <class T>
+RUSHLIGHT_INLINE void settle_moments(T& mean, double& squares, double drift, double size) {
+  const double variance = (squares / size) - (drift * drift);
+  if (__builtin_isfinite(drift)) mean += static_cast<T>(drift);
+  squares = variance < 0 ? 0 : variance;
+}
+
 /// Without a gradient, the sums are taken twice: about zero for the means, and then about those.
 template <class T>
 void sum_sets(const SetJob& job, int64_t begin, int64_t end) {
@@ -246,13 +255,8 @@ void sum_sets(const SetJob& job, int64_t begin, int64_t end) {
       sum_about(first);
       for (int64_t i = 0; i < width; ++i) first[i] = static_cast<T>(totals.first[i] / size);
       sum_about(first);
-      for (int64_t i = 0; i < width; ++i) {
-        // The deviations' own mean shows how the first sum was rounded.
-        const double drift = totals.first[i] / size;
-        const double variance = (totals.second[i] / size) - (drift * drift);
-        if (__builtin_isfinite(drift)) first[i] += static_cast<T>(drift);
-        totals.second[i] = variance < 0 ? 0 : variance;
-      }
+      for (int64_t i = 0; i < width; ++i)
+        settle_moments(first[i], totals.second[i], totals.first[i] / size, size);
     }
     for (int64_t i = 0; i < width; ++i) second[i] = static_cast<T>(totals.second[i]);
   }

@@ -185,13 +185,15 @@ def remove_spectral_norm(module: _Module, name: str = "weight") -> _Module:
     return module
 
 
-for _functions, _classes in (
-    ((weight_norm, remove_weight_norm), (WeightNorm,)),
-    (
-        (spectral_norm, remove_spectral_norm),
-        (SpectralNorm, SpectralNormLoadStateDictPreHook, SpectralNormStateDictHook),
-    ),
-):
-    _members = {member.__name__: member for member in (*_classes, *_functions)}
-    _home = add_submodule("rushlight.nn.utils", _functions[0].__name__, **_members)
-    adopt(_home.__name__, [cls.__name__ for cls in _classes])
+def _publish(functions: list[Any], classes: list[type]) -> None:
+    """Pickles record PyTorch's paths to the classes."""
+    members = {member.__name__: member for member in (*classes, *functions)}
+    home = add_submodule("rushlight.nn.utils", functions[0].__name__, **members)
+    adopt(home.__name__, [cls.__name__ for cls in classes])
+
+
+_publish([weight_norm, remove_weight_norm], [WeightNorm])
+_publish(
+    [spectral_norm, remove_spectral_norm],
+    [SpectralNorm, SpectralNormLoadStateDictPreHook, SpectralNormStateDictHook],
+)
