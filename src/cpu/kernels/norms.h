@@ -11,6 +11,14 @@ RUSHLIGHT_INLINE bool is_drowned(double variance, double mean) {
   return variance < mean * mean * 0x1p-8;
 }
 
+/// Corrects both by the deviations' own mean, `drift`, which shows how the first one was rounded.
+template <class T>
+RUSHLIGHT_INLINE void settle_moments(T& mean, double& variance, double drift) {
+  if (!__builtin_isfinite(drift)) return;
+  mean += static_cast<T>(drift);
+  variance = variance < drift * drift ? 0 : variance - (drift * drift);
+}
+
 /// A few short rows, which take each step together so that they wait for their sums side by side.
 template <class T>
 struct RowBlock {
@@ -28,25 +36,17 @@ struct RowBlock {
       means[row] = static_cast<T>(job.norm.centred ? mean_of(row, value) : 0);
     }
     for (int64_t row = 0; row < rows; ++row) {
-      double variance = variance_of(row);
-      if (is_drowned(variance, means[row])) [[unlikely]]
-        variance = recentre(row);
+      double variance = mean_of(row, [&](int64_t at, int64_t left) RUSHLIGHT_INLINE_LAMBDA {
+        return deviation(row, at, left) * deviation(row, at, left);
+      });
+      if (is_drowned(variance, means[row])) [[unlikely]] {
+        const double drift = mean_of(row, [&](int64_t at, int64_t left) RUSHLIGHT_INLINE_LAMBDA {
+          return deviation(row, at, left);
+        });
+        settle_moments(means[row], variance, drift);
+      }
       scales[row] = static_cast<T>(1 / __builtin_sqrt(variance + job.norm.eps));
     }
-  }
-
-  RUSHLIGHT_INLINE double variance_of(int64_t row) const {
-    return mean_of(row, [&](int64_t at, int64_t left) RUSHLIGHT_INLINE_LAMBDA {
-      return deviation(row, at, left) * deviation(row, at, left);
-    });
-  }
-  /// Moves the mean by that of the deviations, and returns the new variance.
-  [[gnu::noinline]] double recentre(int64_t row) {
-    means[row] +=
-        static_cast<T>(mean_of(row, [&](int64_t at, int64_t left) RUSHLIGHT_INLINE_LAMBDA {
-          return deviation(row, at, left);
-        }));
-    return variance_of(row);
   }
 
   /// Of `term(at, left)`, where `at` counts from the start of the block.
@@ -223,15 +223,6 @@ void sum_columns(SetTotals& totals, const SetJob& job, int64_t first, int64_t wi
   }
 }
 
-/// Turns a sum of `squares` into a variance. The deviations' own mean, `drift`, shows how the first
-/// one was rounded.
-template <class T>
-RUSHLIGHT_INLINE void settle_moments(T& mean, double& squares, double drift, double size) {
-  const double variance = (squares / size) - (drift * drift);
-  if (__builtin_isfinite(drift)) mean += static_cast<T>(drift);
-  squares = variance < 0 ? 0 : variance;
-}
-
 /// Without a gradient, the sums are taken twice: about zero for the means, and then about those.
 template <class T>
 void sum_sets(const SetJob& job, int64_t begin, int64_t end) {
@@ -256,7 +247,7 @@ void sum_sets(const SetJob& job, int64_t begin, int64_t end) {
       for (int64_t i = 0; i < width; ++i) first[i] = static_cast<T>(totals.first[i] / size);
       sum_about(first);
       for (int64_t i = 0; i < width; ++i)
-        settle_moments(first[i], totals.second[i], totals.first[i] / size, size);
+        settle_moments(first[i], totals.second[i] /= size, totals.first[i] / size);
     }
     for (int64_t i = 0; i < width; ++i) second[i] = static_cast<T>(totals.second[i]);
   }
