@@ -75,7 +75,7 @@ def test_a_sent_tensor_keeps_its_kind():
 
 def test_a_devices_memory_cannot_be_shared(gpu):
     for share in (sent, torch.Tensor.share_memory_):
-        with pytest.raises(RuntimeError, match="cpu"):
+        with pytest.raises(RuntimeError, match="(?i)cpu"):
             share(torch.ones(1, device=gpu))
 
 
