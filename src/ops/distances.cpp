@@ -73,7 +73,7 @@ Tensor distances_by_product(const Tensor& x1, const Tensor& x2) {
   return squared.sqrt_();
 }
 
-void differentiate_product(Backward& pass) {
+void differentiate_distances(Backward& pass) {
   const auto slope = [](const Tensor& g, const Tensor& distance) {
     const Tensor is_zero = distance == 0;
     return where(is_zero, 0, g / where(is_zero, 1, distance));
@@ -87,7 +87,7 @@ void differentiate_product(Backward& pass) {
 Tensor euclidean_by_product(const Tensor& x1, const Tensor& x2) {
   Tensor result = distances_by_product(x1, x2);
   if (!should_record(x1, x2)) return result;
-  Ref<Node> node = make_node("EuclideanDistBackward0", edges_of(x1, x2), differentiate_product);
+  Ref<Node> node = make_node("EuclideanDistBackward0", edges_of(x1, x2), differentiate_distances);
   node->save(x1);
   node->save(x2);
   node->save_output(result);
