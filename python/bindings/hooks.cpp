@@ -86,6 +86,13 @@ HostObject hook_tensor(const Tensor& input, HostObject hook) {
   return result(add_python_hook(hook_site(input, kStage), kStage, object_of(hook), kRun));
 }
 
+void drop_hooks(const Tensor& leaf, bool accumulated) {
+  const HookStage stage = accumulated ? HookStage::Accumulated : HookStage::Gradient;
+  auto& hooks = extras_of(*hook_site(leaf, stage).node).hooks;
+  const auto held = hooks;  // dropping one may run any Python code
+  std::erase_if(hooks, [stage](const auto& hook) { return hook->stage == stage; });
+}
+
 PyObject* hook_node(PyObject* self, HookStage stage, PyObject* hook, Run run) {
   return guarded(
       [&] { return add_python_hook({Ref<Node>::share(&node_of(self))}, stage, hook, run); });
@@ -102,6 +109,7 @@ PyObject* register_node_hook(PyObject* self, PyObject* hook) {
 }
 
 void register_hooks(OpTable& table) {
+  table.add("_drop_hooks(leaf, accumulated)", drop_hooks, kFunction, "");
   table.add("register_hook(input, hook)", hook_tensor<HookStage::Gradient, run_on_gradient>,
             kMethod,
             "Calls hook(grad) with each gradient of this tensor, and uses its result unless that "

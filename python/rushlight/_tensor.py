@@ -37,14 +37,24 @@ def _read_type(target: Any) -> tuple[str, _types.dtype]:
     raise error(f"type: invalid type {target!r}; give a dtype, or a name like 'torch.FloatTensor'")
 
 
-def _fixed(name: str, value: object, remedy: str) -> property:
-    """An attribute that takes only its usual value, or an empty one."""
+def _hook_table(name: str, accumulated: bool) -> property:
+    """A dict of hooks that a program may set, in place of a leaf's own, and fill later."""
 
-    def refuse(_: Tensor, given: object) -> None:
-        if given:
-            raise NotImplementedError(f"Tensor.{name} cannot be set; {remedy}")
+    def install(tensor: Tensor, table: dict[Any, Any] | None) -> None:
+        def run(value: Tensor) -> Tensor | None:
+            for hook in list(table.values() if table else ()):
+                value = value if (result := hook(value)) is None else result
+            return None if accumulated else value
 
-    return property(lambda _: value, refuse, doc=f"Always {value}.")
+        vars(tensor)[name] = table
+        if tensor.requires_grad and tensor.is_leaf:
+            _C._drop_hooks(tensor, accumulated)
+        if tensor.requires_grad and table is not None:
+            (tensor.register_post_accumulate_grad_hook if accumulated else tensor.register_hook)(
+                run
+            )
+
+    return property(lambda tensor: vars(tensor).get(name), install, doc="The hooks that were set.")
 
 
 class Tensor(_C.TensorBase):
@@ -113,10 +123,8 @@ class Tensor(_C.TensorBase):
     is_meta = is_mkldnn = is_mps = is_nested = is_xla = is_xpu = is_sparse
     is_ipu = is_maia = is_mtia = is_sparse_csr = is_vulkan = is_sparse
     # PyTorch lets a program set these, and acts on what it is given.
-    _backward_hooks = _fixed("_backward_hooks", None, "use register_hook()")
-    _post_accumulate_grad_hooks = _fixed(
-        "_post_accumulate_grad_hooks", None, "use register_post_accumulate_grad_hook()"
-    )
+    _backward_hooks = _hook_table("_backward_hooks", accumulated=False)
+    _post_accumulate_grad_hooks = _hook_table("_post_accumulate_grad_hooks", accumulated=True)
 
     @property
     def volatile(self) -> bool:

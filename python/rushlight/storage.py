@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import io
 import os
 from collections.abc import Iterator
@@ -180,6 +181,9 @@ class TypedStorage(_Storage):
     def untyped(self) -> UntypedStorage:
         """The same memory as bytes."""
         return self._untyped
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> TypedStorage:
+        return TypedStorage(wrap_storage=copy.deepcopy(self._untyped, memo), dtype=self._dtype)
 
     def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
         from rushlight import _utils, serialization

@@ -100,28 +100,28 @@ void prepare_out(const char* op, const Tensor& out, const Geometry& geometry, DT
   }
   check_writable(op, out);
   if (out.shape() == geometry.sizes) return;
-  // Resizing keeps the memory if the result fits in it.
+  // Resizing keeps the memory if the result fits in it, without reaching a view's neighbours.
   Geometry resized{geometry.sizes, geometry.strides, out.storage_offset()};
   const int64_t room = (out.untyped_storage().nbytes() / out.element_size()) - resized.offset;
   const int64_t count = checked_numel(op, resized.sizes);
   const bool is_packed = is_dense(out.geometry());
-  const bool has_neighbours = out.numel() > 0 && count > 0 && count <= room &&
-                              (!is_packed || (out.impl().base && count > out.numel()));
-  if (has_neighbours) {
-    const std::optional<Dims> strides =
-        count == out.numel() ? strides_for_view(out.geometry(), resized.sizes) : std::nullopt;
+  const bool has_neighbours =
+      out.numel() > 0 && count > 0 && (!is_packed || (out.impl().base && count > out.numel()));
+  if (has_neighbours && count == out.numel()) {
+    const std::optional<Dims> strides = strides_for_view(out.geometry(), resized.sizes);
     if (!strides) {
       fail(op, ": out= has shape ", out.shape(), " but the result has ", geometry.sizes,
            ", and resizing this view would overwrite the elements around it; give it that shape");
     }
     resized.strides = *strides;
   }
+  const bool fits = has_neighbours ? count == out.numel() : count <= room;
   if (out.numel() > 0) {
     warn(join({op, ": out= was resized from ", out.shape(), " to ", geometry.sizes,
                "; pass a tensor of the right shape, or an empty one"}));
   }
-  out.set_data(count <= room ? alias(out, Geometry(resized))
-                             : allocate(op, backend_of(out), Geometry(geometry), out.dtype()));
+  out.set_data(fits ? alias(out, Geometry(resized))
+                    : allocate(op, backend_of(out), Geometry(geometry), out.dtype()));
 }
 
 void copy_to_out(const char* op, const Tensor& out, const Tensor& result) {

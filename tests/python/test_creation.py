@@ -184,9 +184,9 @@ def test_resizing_out_spares_the_neighbours_of_a_view():
     grid = torch.zeros(2, 4)
     with pytest.warns(UserWarning, match="resized"):
         torch.ones(2, 1, out=grid[:, 0])
-    for view in (grid[:, :2], grid[0, :2]):
-        with pytest.raises(RuntimeError, match="overwrite the elements around it"):
-            torch.full((4,), 7.0, out=view)
+        assert torch.full((4,), 7.0, out=grid[0, :2]).tolist() == [7] * 4
+    with pytest.raises(RuntimeError, match="overwrite the elements around it"):
+        torch.full((4,), 7.0, out=grid[:, :2])
     assert grid.tolist() == [[1, 0, 0, 0]] * 2
 
 

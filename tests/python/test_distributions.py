@@ -330,3 +330,9 @@ def test_beta_with_tiny_concentrations_lands_at_the_ends(device, level):
     draws = D.Beta(torch.tensor(level, device=device), 3 * level).sample((4000,))
     assert ((draws > 0.4) & (draws < 0.6)).float().mean() < 0.02
     assert draws.mean().item() == pytest.approx(0.25, abs=0.03)
+
+
+def test_integer_parameters_give_floats():
+    one, two = torch.tensor(1), torch.tensor(2)
+    assert D.Dirichlet(torch.stack([one, two])).log_prob(torch.tensor([0, 1])) == math.log(2)
+    assert D.Poisson(two).log_prob(one).item() == pytest.approx(math.log(2) - 2)

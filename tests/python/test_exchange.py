@@ -151,3 +151,9 @@ def test_copies_of_computed_tensors():
     assert shallow.is_leaf and shallow.requires_grad and shallow.data_ptr() == y.data_ptr()
     with pytest.raises(RuntimeError, match="graph leaves"):
         copy.deepcopy(y)
+
+
+def test_a_storage_is_deep_copied_with_its_tensor():
+    x = torch.zeros(1)
+    twin, storage = copy.deepcopy([x, x.storage()])
+    assert (twin.add_(1).item(), storage[0], x.item()) == (1, 1, 0)

@@ -183,3 +183,12 @@ def test_a_weight_may_be_released_between_forward_and_backward():
 def test_reading_the_grad_of_a_result_warns():
     with pytest.warns(UserWarning, match="not a leaf"):
         assert (leaf() * 2).grad is None
+
+
+def test_a_table_of_hooks_replaces_a_leafs_own():
+    x = leaf()
+    x.register_hook(lambda grad: grad * 100)
+    x._backward_hooks = {}
+    x._backward_hooks["later"] = lambda grad: grad * 2
+    x.sum().backward()
+    assert (x.grad == 2).all()

@@ -13,6 +13,7 @@ from rushlight.distributions.distribution import Distribution, _Shape
 from rushlight.distributions.utils import (
     _doubled,
     _log_chance,
+    _narrowed,
     _one_of,
     _softplus,
     broadcast_all,
@@ -70,7 +71,7 @@ class _Trials(Distribution):
         # As in PyTorch, what cannot happen is only very unlikely.
         eps, probs = finfo(self.probs.dtype).eps, widen(self.probs)
         success = _log_chance(probs).masked_fill(probs == 0, math.log(eps))
-        return success, (-probs.masked_fill(probs == 1, 1 - eps)).log1p()
+        return success, (-probs.masked_fill(probs == 1, 1 - eps).masked_fill(probs == 0, 0)).log1p()
 
     def _true_log_chances(self) -> tuple[Tensor, Tensor]:
         success, failure = self._log_chances()
@@ -144,8 +145,9 @@ class Geometric(_Trials):
         return (units.log() / (-probs).log1p()).floor()
 
     def log_prob(self, value: Tensor) -> Tensor:
-        success, failure = self._true_log_chances()
-        return _C._weighed(failure, self._checked(value)) + success
+        if self._given == "probs":
+            return _C.special_xlog1py(self._checked(value), -self.probs) + self.probs.log()
+        return _log_of_sequence(self._log_chances(), _C.ones_like(value), self._checked(value))
 
     def entropy(self) -> Tensor:
         return self._entropy_of_trial() / self.probs
@@ -205,7 +207,7 @@ class Binomial(_Trials):
         failures = trials - successes
         orders = (trials + 1).lgamma() - (successes + 1).lgamma() - (failures + 1).lgamma()
         sequence = _log_of_sequence(self._log_chances(_doubled), successes, failures)
-        return (orders + sequence).to(_C.result_type(self.total_count, value))
+        return _narrowed(orders + sequence, self.total_count, value)
 
     def entropy(self) -> Tensor:
         log_probs = self.log_prob(self.enumerate_support(expand=False))
@@ -262,7 +264,7 @@ class NegativeBinomial(_Trials):
         stops = failures.masked_fill(failures + successes == 0, 1)
         orders = (stops + successes).lgamma() - (successes + 1).lgamma() - stops.lgamma()
         sequence = _log_of_sequence(self._log_chances(_doubled), successes, failures)
-        return (orders + sequence).to(_C.result_type(self.total_count, value))
+        return _narrowed(orders + sequence, self.total_count, value)
 
 
 class Poisson(Distribution):
@@ -294,4 +296,4 @@ class Poisson(Distribution):
     def log_prob(self, value: Tensor) -> Tensor:
         given = broadcast_all(self.rate, self._checked(value))
         rate, count = map(_doubled, given)
-        return (count.xlogy(rate) - rate - (count + 1).lgamma()).to(_C.result_type(*given))
+        return _narrowed(count.xlogy(rate) - rate - (count + 1).lgamma(), *given)

@@ -9,7 +9,7 @@ from rushlight._tensor import Tensor
 from rushlight._type_info import finfo
 from rushlight.distributions import constraints
 from rushlight.distributions.distribution import Distribution, _Shape
-from rushlight.distributions.utils import _doubled, broadcast_all
+from rushlight.distributions.utils import _doubled, _narrowed, broadcast_all
 
 
 class Exponential(Distribution):
@@ -87,14 +87,16 @@ class Gamma(Distribution):
     def log_prob(self, value: Tensor) -> Tensor:
         value = self._checked(_C.as_tensor(value, dtype=self.rate.dtype, device=self.rate.device))
         a, rate, x = map(_doubled, (self.concentration, self.rate, value))
-        return (a.xlogy(rate) + (a - 1).xlogy(x) - rate * x - a.lgamma()).to(value.dtype)
+        return _narrowed(a.xlogy(rate) + (a - 1).xlogy(x) - rate * x - a.lgamma(), value)
 
     def cdf(self, value: Tensor) -> Tensor:
         return _C.igamma(self.concentration, self.rate * self._checked(value))
 
     def entropy(self) -> Tensor:
         a = _doubled(self.concentration)
-        return (a + a.lgamma() + (1 - a) * a.digamma()).to(self.rate.dtype) - self.rate.log()
+        return (
+            _narrowed(a + a.lgamma() + (1 - a) * a.digamma(), self.concentration) - self.rate.log()
+        )
 
 
 class Chi2(Gamma):
@@ -160,12 +162,12 @@ class StudentT(Distribution):
     def entropy(self) -> Tensor:
         half = _doubled(self.df) / 2
         spread = (half + 0.5) * ((half + 0.5).digamma() - half.digamma())
-        return spread.to(self.scale.dtype) + self._log_area()
+        return _narrowed(spread, self.df) + self._log_area()
 
     def _log_area(self) -> Tensor:
         half = _doubled(self.df) / 2
         standard = (2 * math.pi * half).log() / 2 + half.lgamma() - (half + 0.5).lgamma()
-        return self.scale.log() + standard.to(self.scale.dtype)
+        return self.scale.log() + _narrowed(standard, self.df)
 
 
 class Dirichlet(Distribution):
@@ -204,12 +206,13 @@ class Dirichlet(Distribution):
         return _C._sample_dirichlet(self.concentration.expand(self._extended_shape(sample_shape)))
 
     def log_prob(self, value: Tensor) -> Tensor:
-        dtype = _C.result_type(self.concentration, self._checked(value))
-        return self._log_density(_doubled(value)).to(dtype)
+        return _narrowed(
+            self._log_density(_doubled(self._checked(value))), self.concentration, value
+        )
 
     def entropy(self) -> Tensor:
         moment = ((_doubled(self.concentration) - 1) * self._mean_log()).sum(-1)
-        return (self._log_area() - moment).to(self.concentration.dtype)
+        return _narrowed(self._log_area() - moment, self.concentration)
 
     # These three give double precision.
 
@@ -273,8 +276,8 @@ class Beta(Distribution):
 
     def log_prob(self, value: Tensor) -> Tensor:
         x = _doubled(self._checked(value))
-        dtype = _C.promote_types(self._dirichlet.concentration.dtype, value.dtype)
-        return self._dirichlet._log_density(_C.stack([x, 1 - x], -1)).to(dtype)
+        density = self._dirichlet._log_density(_C.stack([x, 1 - x], -1))
+        return _narrowed(density, self._dirichlet.concentration, value[None])
 
     def entropy(self) -> Tensor:
         return self._dirichlet.entropy()

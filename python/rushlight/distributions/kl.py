@@ -20,6 +20,7 @@ from rushlight.distributions.distribution import Distribution
 from rushlight.distributions.multivariate_normal import MultivariateNormal, _whitened_squares
 from rushlight.distributions.utils import (
     _doubled,
+    _narrowed,
     _sum_rightmost,
     euler_constant,
 )
@@ -103,7 +104,7 @@ def _geometric(p: Geometric, q: Geometric) -> Tensor:
 @_rule([Poisson])
 def _poisson(p: Poisson, q: Poisson) -> Tensor:
     a, b = _doubled(p.rate), _doubled(q.rate)
-    return (a.xlogy(a) - a.xlogy(b) - (a - b)).to(_C.result_type(p.rate, q.rate))
+    return _narrowed(a.xlogy(a) - a.xlogy(b) - (a - b), p.rate, q.rate)
 
 
 @_rule([Bernoulli], [Poisson])
@@ -154,15 +155,14 @@ def _cauchy(p: Cauchy, q: Cauchy) -> Tensor:
 @_rule([Dirichlet])
 def _dirichlet(p: Dirichlet, q: Dirichlet) -> Tensor:
     shift = ((_doubled(p.concentration) - q.concentration) * p._mean_log()).sum(-1)
-    dtype = _C.result_type(p.concentration, q.concentration)
-    return (q._log_area() - p._log_area() + shift).to(dtype)
+    return _narrowed(q._log_area() - p._log_area() + shift, p.concentration, q.concentration)
 
 
 @_rule([Gamma])
 def _gamma(p: Gamma, q: Gamma) -> Tensor:
     a, b, ratio = _doubled(p.concentration), _doubled(q.concentration), _doubled(q.rate) / p.rate
     shapes = (a - b) * a.digamma() + b.lgamma() - a.lgamma()
-    return (shapes + a * (ratio - 1) - b * ratio.log()).to(_C.result_type(p.rate, q.rate))
+    return _narrowed(shapes + a * (ratio - 1) - b * ratio.log(), p.rate, q.rate)
 
 
 @_rule([Beta])
@@ -204,7 +204,7 @@ def _uniform_mean_log(low: Tensor, high: Tensor) -> Tensor:
 
 def _mean_log(p: Beta | Exponential | Uniform) -> Tensor:
     if isinstance(p, Beta):
-        return p._dirichlet._mean_log()[..., 0].to(p.concentration1.dtype)
+        return _narrowed(p._dirichlet._mean_log()[..., 0], p.concentration1)
     if isinstance(p, Uniform):
         return _uniform_mean_log(p.low, p.high)
     return -euler_constant - p.rate.log()

@@ -72,15 +72,23 @@ def _one_of(**choices: _T | None) -> _T:
 
 
 def _log_chance(probs: Tensor) -> Tensor:
-    """The logarithm, with all its digits. Only that of 0 is kept finite, at PyTorch's value."""
+    """The logarithm, with all its digits. As in PyTorch, that of 0 is finite, and 0 and 1 are flat."""
     limits = finfo(probs.dtype)
     least = min(limits.eps, limits.tiny / limits.eps)  # below this, the gradient could overflow
-    return probs.clamp(min=least).masked_fill(probs == 0, limits.eps).log()
+    return (
+        probs.clamp(min=least).masked_fill(probs == 0, limits.eps).masked_fill(probs == 1, 1).log()
+    )
 
 
 def _doubled(x: Tensor) -> Tensor:
     """Log-gamma terms of large parameters nearly cancel, so they are summed in double precision."""
     return _C._at_best_precision(x)
+
+
+def _narrowed(doubled: Tensor, model: Tensor, other: Tensor | float = 1.0) -> Tensor:
+    """Back in the floating dtype that arithmetic on the two would have."""
+    dtype = _C.result_type(model, other)
+    return doubled.to(dtype if dtype.is_floating_point else _C.get_default_dtype())
 
 
 def _softplus(x: Tensor) -> Tensor:

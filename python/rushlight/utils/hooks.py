@@ -16,22 +16,27 @@ _ids = itertools.count()
 class RemovableHandle:
     """Removes the hook that `hooks_dict` holds under `id`, on request or after a `with` block."""
 
-    def __init__(self, hooks_dict: MutableMapping[int, Any]) -> None:
+    def __init__(self, hooks_dict: MutableMapping[int, Any], *, extra_dict: Any = None) -> None:
         self.id = next(_ids)
-        self._hooks = weakref.ref(hooks_dict)
+        extras = [extra_dict] if isinstance(extra_dict, dict) else extra_dict or ()
+        self._tables = [weakref.ref(table) for table in (hooks_dict, *extras)]
 
     def remove(self) -> None:
-        """Takes the hook away. A second call changes nothing."""
-        if (hooks := self._hooks()) is not None:
-            hooks.pop(self.id, None)
+        """Takes the hook away, and its entries in `extra_dict`. A second call changes nothing."""
+        for table in self._live_tables():
+            table.pop(self.id, None)
+
+    def _live_tables(self) -> list[MutableMapping[int, Any]]:
+        return [table for held in self._tables if (table := held()) is not None]
 
     def __getstate__(self) -> tuple[Any, ...]:
         """So a module's copy has a handle to its own hooks, and not to the original's."""
-        hooks = self._hooks()
-        return OrderedDict() if hooks is None else hooks, self.id
+        hooks, *extras = self._live_tables() or [OrderedDict()]
+        return hooks, self.id, tuple(extras)
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        self._hooks, self.id = weakref.ref(state[0]), state[1]
+        hooks, self.id, *extras = state
+        self._tables = [weakref.ref(table) for table in (hooks, *itertools.chain(*extras))]
 
     def __enter__(self) -> RemovableHandle:
         return self

@@ -57,14 +57,14 @@ class Hookable:
         self, table: str, hook: _Hook, prepend: bool = False, **flags: bool
     ) -> RemovableHandle:
         hooks = getattr(self, table)
-        handle = RemovableHandle(hooks)
+        marks = [getattr(self, f"{table}_{flag}") for flag, is_set in flags.items() if is_set]
+        handle = RemovableHandle(hooks, extra_dict=marks)
         while handle.id in hooks:  # taken by a hook that was pickled in another process
-            handle = RemovableHandle(hooks)
+            handle = RemovableHandle(hooks, extra_dict=marks)
         hooks[handle.id] = hook
         hooks.move_to_end(handle.id, last=not prepend)
-        for flag, is_set in flags.items():
-            if is_set:
-                getattr(self, f"{table}_{flag}")[handle.id] = True
+        for marked in marks:
+            marked[handle.id] = True
         return handle
 
     def _has_call_hooks(self) -> bool:

@@ -150,7 +150,7 @@ class Module(Hookable, Convertible, Stateful):
     def __getstate__(self) -> dict[str, Any]:
         state = dict(vars(self))
         # A weight that a hook computes before each call is copied without its history.
-        for hook in self._forward_pre_hooks.values():
+        for hook in state.get("_forward_pre_hooks", {}).values():
             if isinstance(weight := state.get(getattr(hook, "_computed_name", "")), Tensor):
                 state[hook._computed_name] = weight.detach() if weight.grad_fn else weight
         return state
