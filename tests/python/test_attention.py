@@ -131,3 +131,15 @@ def test_groups_of_heads_share_their_keys(device, create_graph):
         for y in (shared, repeated)
     )
     torch.testing.assert_close(ours, expected)
+
+
+@pytest.mark.parametrize("keys", [(), (1, 1), (2, 1), (3,), (1, 3)])
+@pytest.mark.parametrize("values", [(), (1, 1), (2, 3)])
+def test_keys_and_values_that_broadcast(device, keys, values):
+    torch.manual_seed(0)
+    assert_same_with_gradients(
+        functional.scaled_dot_product_attention,
+        lambda q, k, v: softmax(q @ k.mT / 2) @ v,
+        *(torch.randn(*batch, 6, 4) for batch in [(2, 3), keys, values]),
+        device=device,
+    )

@@ -127,3 +127,21 @@ def test_a_padded_position_in_multihead_attention(need_weights):
 def test_a_point_far_outside_an_image(mode, padding, expected):
     image, grid = torch.tensor([[[[1.0, 2], [1, 2]]]]), torch.tensor([[[[1e12, 0], [inf, 0]]]])
     assert F.grid_sample(image, grid, mode, padding, True).flatten().tolist() == [expected] * 2
+
+
+def test_an_overflow_that_attention_sees_reaches_the_gradients(device):
+    q = torch.ones(2, 2, device=device, requires_grad=True)
+    v = torch.tensor([[1, inf], [2, 3]], device=device, requires_grad=True)
+    F.scaled_dot_product_attention(q, q, v, is_causal=True)[:, 0].sum().backward()
+    assert v.grad.tolist() == [[1.5, 0], [0.5, 0]] and not q.grad.isfinite().all()
+
+
+def test_a_mask_that_lowers_a_whole_row_hides_nothing():
+    q, v = torch.ones(1, 1), torch.tensor([[1], [nan]])
+    assert F.scaled_dot_product_attention(q, torch.ones(2, 1), v, torch.full((2,), -1e4)).isnan()
+
+
+@pytest.mark.parametrize("requires_grad", [False, True])
+def test_a_nan_is_the_largest_in_its_bag(requires_grad):
+    table = torch.tensor([[1], [nan], [3]], requires_grad=requires_grad)
+    assert F.embedding_bag(torch.arange(3)[None], table, mode="max").isnan()

@@ -163,10 +163,20 @@ bool is_all_finite(const Tensor& x) {
   return std::isfinite(sum(x).item<double>());
 }
 
+// Which keys each query gives a weight above zero, as far as the masks say.
+Tensor visible_keys(const Attention& given) {
+  constexpr double kHiding = 1e3;  // old models mask with -1e4
+  Tensor sees = ones({given.query.size(-2), given.key.size(-2)}, {bool_, given.query.device()});
+  if (given.is_causal) sees = tril(sees);
+  if (!given.bias.defined()) return sees;
+  const Tensor bias = where(sees, given.bias.detach(), -kInfinity);
+  return ~(isneginf(bias) | (amax(bias, -1, true) - bias >= kHiding));
+}
+
 // A weight of zero does not hide a NaN or an infinity from a product, so this attends without the
-// rows that hold one. The queries that really see such a row keep their `spoilt` results.
+// rows that hold one. The queries that really see such a row keep their `spoilt` results, and
+// these spoil the gradients too if the loss uses them: a GradScaler looks for that.
 Tensor attend_to_finite(Attention given, const Tensor& spoilt) {
-  constexpr double kHiding = -1e4;  // as old models write their masks
   const auto take_out_bad_rows = [](Tensor& x) {
     Tensor is_bad = ~all(isfinite(x), -1, true);
     x = where(is_bad, 0, x);
@@ -175,12 +185,27 @@ Tensor attend_to_finite(Attention given, const Tensor& spoilt) {
   const Tensor bad_queries = take_out_bad_rows(given.query);
   Tensor bad_keys = (take_out_bad_rows(given.key) | take_out_bad_rows(given.value)).mT();
   if (given.group > 1) bad_keys = repeat_interleave(bad_keys, given.group, -3);
-  Tensor sees = ones({given.query.size(-2), given.key.size(-2)}, bad_keys.options());
-  if (given.is_causal) sees = tril(sees);
-  if (given.bias.defined()) sees = sees & ~(given.bias <= kHiding);
-  const Tensor is_spoilt = any(sees & (bad_keys | bad_queries), -1, true);
-  const Tensor result = attend(given);
-  return result + where(is_spoilt, (spoilt - result).detach(), 0);
+  const Tensor is_spoilt = any(visible_keys(given) & (bad_keys | bad_queries), -1, true);
+  const Tensor only_if_used =
+      derive(spoilt.detach(), spoilt, "SpoiltAttentionBackward0", [](Backward& pass) {
+        if (any(pass.grad() != 0)) pass.give(0, pass.grad());
+      });
+  return where(is_spoilt, only_if_used, attend(given));
+}
+
+// Kernels take operands of one batch shape, so a shared one is expanded, or counts as a group.
+void spread_batches(Attention& given) {
+  const auto has_one_head = [](const Tensor& x) { return x.dim() > 2 && x.size(-3) == 1; };
+  if (given.query.dim() > 2 && has_one_head(given.key) && has_one_head(given.value))
+    given.group = std::max<int64_t>(given.query.size(-3), 1);
+  const Dims queries = batch_of(given.query);
+  for (Tensor* shared : {&given.key, &given.value}) {
+    const Dims own = batch_of(*shared, given.group);
+    if (IntList(own) == queries || !is_expandable_to(own, queries)) continue;
+    Dims shape = joined(queries, {shared->size(-2), shared->size(-1)});
+    shape[shape.size() - 3] /= given.group;
+    *shared = expand(*shared, shape);
+  }
 }
 
 Tensor bias_from(const Tensor& mask, const Tensor& query, IntList weights) {
@@ -223,6 +248,7 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
       given.value = repeat_interleave(given.value, groups[1], -3);
     }
   }
+  if (query.size(-2) > query.size(-1)) spread_batches(given);  // or the weights are the smaller
   given.scale = scale.value_or(1 / std::sqrt(static_cast<double>(query.size(-1))));
   given.is_causal = is_causal;
   const Dims weights = shape_of_weights(given);
@@ -237,7 +263,7 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
   // An infinite key can spoil the gradients alone.
   if ((attn_mask || is_causal) &&
       !(is_all_finite(result) && (!should_record(result) || is_all_finite(given.key))))
-    result = attend_to_finite(given, result.detach());
+    result = attend_to_finite(given, result);
   return result.to(query.dtype());
 }
 

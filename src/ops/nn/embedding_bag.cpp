@@ -130,7 +130,8 @@ Tensor bag_maxima(const Bags& bags, const Tensor& weight) {
   const Tensor firsts = full(pooled.values.shape(), last, bags.rows.options());
   bags.each([&](const Block& block, const Tensor& own) {
     const Tensor picked = take_along(weight.detach(), bags.rows_of(block.of(bags.rows)));
-    const Tensor is_less = picked < take_along(pooled.values, bags.rows_of(own));
+    const Tensor is_less =
+        (picked != take_along(pooled.values, bags.rows_of(own))) & ~isnan(picked);
     put_along(firsts, bags.rows_of(own),
               where(is_less, last, unsqueeze(bags.positions_in(block), 1)), Reduction::Min);
   });
