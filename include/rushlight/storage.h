@@ -74,6 +74,7 @@ class Storage {
   [[nodiscard]] bool copies_on_write() const { return copies_on_write_; }
   /// Whether another library or process owns the memory, and so may reach it unseen.
   [[nodiscard]] bool is_foreign() const { return foreign_; }
+  [[nodiscard]] bool may_change_unseen() const { return foreign_ || exposed_; }
   /// Whether writes must be passed on; see Note [Conjugate views].
   [[nodiscard]] bool is_mirrored() const { return mirrored_; }
   /// What `wrap` was given for the memory that it has now.
@@ -92,7 +93,7 @@ class Storage {
   /// Moves with every write that Rushlight makes, even one through `data`. Empty if the memory can
   /// also be written unseen.
   [[nodiscard]] std::optional<uint32_t> write_count() const {
-    if (foreign_ || exposed_ || mirrored_) return {};
+    if (may_change_unseen() || mirrored_) return {};
     return version_.value() + side_writes_.value();
   }
   /// For a write that another version cell counts.

@@ -117,7 +117,7 @@ int export_buffer(PyObject* self, Py_buffer* view, int flags) {
     return -1;
   }
   const int read_only =
-      tensor.untyped_storage().is_read_only() || is_conjugate_view(tensor) ? 1 : 0;
+      tensor.untyped_storage().is_read_only() || is_image(tensor.untyped_storage()) ? 1 : 0;
   if (PyBuffer_FillInfo(view, self, tensor.data_ptr(), tensor.numel() * tensor.element_size(),
                         read_only, flags) < 0)
     return -1;

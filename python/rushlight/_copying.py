@@ -5,12 +5,13 @@ A pickle is made of the calls that PyTorch's are, so under the launcher it loads
 
 from __future__ import annotations
 
-import contextlib
 import copy
 import copyreg
+import functools
 import sys
 import weakref
 from collections import OrderedDict
+from operator import methodcaller
 from types import FrameType
 from typing import Any
 
@@ -32,6 +33,20 @@ class _Memory:
 
     def __init__(self, all_bytes: Tensor) -> None:
         self.bytes = all_bytes
+        self._written = b""
+
+    @functools.cached_property
+    def _as_written(self) -> _Memory:
+        return _Memory(_C._from_bytes(self._written, len(self._written) - len(self.bytes)))
+
+    def is_stale_for(self, tensor: Tensor) -> bool:
+        """Whether a Pickler that is used again has written values that the tensor has no more."""
+        if not self._written or tensor.numel() == 0:
+            return False
+        for dim, stride in enumerate(tensor.stride()):
+            tensor = tensor.detach().narrow(dim, 0, 1) if stride == 0 else tensor
+        before = _rebuild(self._as_written, *_description(tensor)[:2], False, None)
+        return bool(_C._to_bytes(before) != _C._to_bytes(tensor))
 
     def __reduce__(self) -> tuple[Any, ...]:
         if is_sending(sys._getframe(1)):
@@ -43,7 +58,8 @@ class _Memory:
     def by_value(self) -> tuple[Any, ...]:
         from rushlight.serialization import _legacy
 
-        return rushlight.storage._load_from_bytes, (_legacy.dump_bytes(self.bytes),)
+        self._written = _legacy.dump_bytes(self.bytes)
+        return rushlight.storage._load_from_bytes, (self._written,)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> _Memory:
         return _Memory(self.bytes.clone())
@@ -55,7 +71,11 @@ _in_use: weakref.WeakValueDictionary[tuple[int, int], _Memory] = weakref.WeakVal
 
 def _memory_of(tensor: Tensor) -> _Memory:
     all_bytes = _C._storage_bytes(tensor)
-    return _in_use.setdefault((_C._storage_id(tensor), all_bytes.numel()), _Memory(all_bytes))
+    key = _C._storage_id(tensor), all_bytes.numel()
+    memory = _in_use.get(key)
+    if memory is None or memory.is_stale_for(tensor):
+        memory = _in_use[key] = _Memory(all_bytes)
+    return memory
 
 
 # The pickles of Rushlight 0.1.0 name the next three functions, so their parameters must stay.
@@ -115,7 +135,7 @@ def _state_of(tensor: Tensor) -> Any:
     return (vars(tensor), slots) if slots else vars(tensor) or None
 
 
-def _bare(tensor: Tensor) -> tuple[Any, tuple[Any, ...]]:
+def _bare(tensor: Tensor, is_sent: bool) -> tuple[Any, tuple[Any, ...]]:
     """The call that rebuilds a tensor, without its attributes."""
     if type(tensor) is not Tensor:
         data = Tensor._make_subclass(Tensor, tensor)
@@ -125,6 +145,8 @@ def _bare(tensor: Tensor) -> tuple[Any, tuple[Any, ...]]:
         return Tensor._make_subclass, (type(tensor), data, tensor.requires_grad)
     if tensor.is_quantized:
         return _utils._rebuild_qtensor, _utils.quantized_arguments(tensor)
+    if is_sent and tensor.is_conj() and not tensor.requires_grad:
+        return methodcaller("conj"), (tensor.conj(),)  # so that writes reach the source
     geometry = tensor.storage_offset(), tuple(tensor.shape), tensor.stride()
     options: tuple[Any, ...] = tensor.requires_grad, OrderedDict(), tensor.dtype
     return _utils._rebuild_tensor_v3, (_memory_of(tensor), *geometry, *options)
@@ -144,13 +166,13 @@ def _check_sendable(tensor: Tensor) -> None:
 
 
 def reduce(tensor: Tensor, caller: FrameType) -> tuple[Any, ...]:
-    if is_sending(caller):
+    if is_sent := is_sending(caller):
         _check_sendable(tensor)
     _utils.follow_alias()
     state = _state_of(tensor)
     if state is None or hasattr(tensor, "__setstate__"):
-        return *_bare(tensor), state
-    return *_bare(tensor), state, None, None, _utils._set_obj_state
+        return *_bare(tensor, is_sent), state
+    return *_bare(tensor, is_sent), state, None, None, _utils._set_obj_state
 
 
 def shallow_copy(tensor: Tensor) -> Tensor:
@@ -195,6 +217,10 @@ def deepcopy_parameter(parameter: Tensor, memo: dict[int, Any]) -> Tensor:
     for attributes in state if isinstance(state, tuple) else (state,):
         for name, value in (attributes or {}).items():
             # PyTorch copies no attribute, so programs hang locks and results of ops here.
-            with contextlib.suppress(TypeError, RuntimeError):
+            known = len(memo)
+            try:
                 object.__setattr__(result, name, copy.deepcopy(value, memo))
+            except (TypeError, RuntimeError):
+                while len(memo) > known:  # these copies are half built
+                    memo.popitem()
     return result

@@ -57,6 +57,13 @@ def _hook_table(name: str, accumulated: bool) -> property:
     return property(lambda tensor: vars(tensor).get(name), install, doc="The hooks that were set.")
 
 
+def _rebuild_from_type_v2(*arguments: Any) -> Tensor:
+    """PyTorch's pickles look for it here."""
+    from rushlight import _utils
+
+    return _utils._rebuild_from_type_v2(*arguments)
+
+
 class Tensor(_C.TensorBase):
     """An array of numbers that can record how it was computed.
 

@@ -3,12 +3,15 @@
 import multiprocessing as _standard
 from collections.abc import Callable
 from multiprocessing import *  # noqa: F403
+from multiprocessing.reduction import ForkingPickler as _ForkingPickler
 from typing import Any
 
 import rushlight
-from rushlight import _ranks
+from rushlight import _copying, _ranks, _sending
 
 _STRATEGIES = {"file_descriptor", "file_system"}
+# `_copying.is_sending` knows this pickler's `dumps`, but not a program's own call of `dump`.
+_ForkingPickler.register(_copying._Memory, _sending.reduce_memory)
 
 
 def set_sharing_strategy(new_strategy: str) -> None:

@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "core/fail.h"
 #include "core/tensors.h"
 #include "graph/history.h"
 #include "scalar/formulas.h"
@@ -19,8 +20,9 @@ Mirrors& mirrors_by_source() {
 
 // Attached to an image's storage. It holds no history, so no cycle runs through it.
 struct Mirror {
-  Mirror(const Tensor& original, const Tensor& image)
+  Mirror(const Tensor& original, const Tensor& image, int64_t links)
       : source(alias(original)),
+        depth(links),
         image_storage(&image.untyped_storage()),
         image_geometry(image.geometry()),
         entry(mirrors_by_source().emplace(&original.untyped_storage(), this)) {}
@@ -34,6 +36,7 @@ struct Mirror {
   }
 
   Tensor source;
+  int64_t depth;  // 1 unless the source is an image too
   Storage* image_storage;
   Geometry image_geometry;
   Mirrors::iterator entry;
@@ -54,6 +57,19 @@ void write_conjugate(const Tensor& to, const Tensor& from) {
                      std::array<Operand, 1>{values});
 }
 
+// Where the elements of `part`, which lie among those of `from`, are in `to`. It is known only if
+// the two are laid out alike.
+std::optional<Geometry> counterpart(const Tensor& part, const Tensor& from, const Tensor& to) {
+  const std::optional<Extent> inner = extent_of(part.geometry());
+  const std::optional<Extent> outer = extent_of(from.geometry());
+  if (!inner || !outer || inner->first < outer->first || inner->last > outer->last ||
+      part.dtype() != from.dtype() || from.stride() != to.stride() || !is_dense(from.geometry()))
+    return {};
+  Geometry geometry = part.geometry();
+  geometry.offset += to.storage_offset() - from.storage_offset();
+  return geometry;
+}
+
 // Passes on a write to each storage that is tied to that of `written`, except `origin`. A write
 // through `data` counts as one on neither side.
 void pass_on(const Tensor& written, const Storage* origin, bool counts) {
@@ -65,16 +81,35 @@ void pass_on(const Tensor& written, const Storage* origin, bool counts) {
     pairs.emplace_back(entry->second->image(), entry->second->source);
   for (const auto& [to, from] : pairs) {
     if (&to.untyped_storage() == origin || !may_overlap(from, written)) continue;
-    write_conjugate(to, from);
+    std::optional<Geometry> place = counterpart(written, from, to);
+    const Tensor changed = place ? alias(to, *std::move(place)) : to;
+    write_conjugate(changed, place ? written : from);
     const bool is_counted = counts && &written.impl().version() == &from.impl().version();
     if (is_counted) to.impl().version().bump();
-    pass_on(to, &storage, is_counted);
+    pass_on(changed, &storage, is_counted);
   }
+}
+
+// The conjugate of a view of an image as a view of the image's source, so that no chain grows.
+Tensor view_of_source(const Tensor& view) {
+  const TensorImpl& impl = view.impl();
+  const TensorImpl& root = impl.base && impl.base->storage == impl.storage ? *impl.base : impl;
+  if (!is_tied_image(root)) return {};
+  const Tensor source(root.base);
+  std::optional<Geometry> place = counterpart(view, mirror_of(*root.storage)->image(), source);
+  if (!place || view.requires_grad() != source.requires_grad()) return {};
+  return make_view(source, *std::move(place), impl.view_origin);
 }
 
 }  // namespace
 
 Tensor make_conjugate_view(const Tensor& source) {
+  if (Tensor direct = view_of_source(source); direct.defined()) return direct;
+  constexpr int64_t kLongestChain = 1000;  // writes and destructors recurse along it
+  const Mirror* earlier = mirror_of(source.untyped_storage());
+  const int64_t depth = earlier != nullptr ? earlier->depth + 1 : 1;
+  if (depth > kLongestChain)
+    fail("conj: the tensor ends a chain of ", kLongestChain, " conjugate views; clone() it first");
   const Tensor memory =
       allocate("conj", backend_of(source),
                geometry_like("conj", unexpanded(source), preserve_format), source.dtype());
@@ -85,7 +120,7 @@ Tensor make_conjugate_view(const Tensor& source) {
   }
   Tensor image = alias(memory, std::move(geometry));
   write_conjugate(image, source);
-  image.untyped_storage().attach(std::make_shared<Mirror>(source, image));
+  image.untyped_storage().attach(std::make_shared<Mirror>(source, image, depth));
   image.untyped_storage().mark_mirrored();
   source.untyped_storage().mark_mirrored();
   image.impl().base = Ref<TensorImpl>::share(&source.impl());
@@ -94,8 +129,11 @@ Tensor make_conjugate_view(const Tensor& source) {
 }
 
 bool is_conjugate_view(const Tensor& tensor) {
-  return mirror_of(tensor.untyped_storage()) != nullptr;
+  const Mirror* mirror = mirror_of(tensor.untyped_storage());
+  return mirror != nullptr && mirror->depth % 2 == 1;
 }
+
+bool is_image(const Storage& storage) { return mirror_of(storage) != nullptr; }
 
 bool is_tied_image(const TensorImpl& impl) {
   const Mirror* mirror = impl.base ? mirror_of(*impl.storage) : nullptr;
@@ -105,7 +143,14 @@ bool is_tied_image(const TensorImpl& impl) {
 }
 
 void claim_reflections(const char* op, const Storage& storage) {
-  if (const Mirror* mirror = mirror_of(storage)) claim_memory(op, mirror->source);
+  const Mirror* mirror = mirror_of(storage);
+  if (mirror == nullptr) return;
+  if (may_self_overlap(unexpanded(mirror->source).geometry()))
+    fail(op, ": this is the conjugate of a tensor whose elements overlap; write to that tensor");
+  claim_memory(op, mirror->source);
+  // What was written unseen must not be undone by the values that go back.
+  if (mirror->depth > 1 || mirror->source.untyped_storage().may_change_unseen())
+    write_conjugate(mirror->image(), mirror->source);
 }
 
 void reflect_write(const Tensor& target) { pass_on(target, nullptr, true); }

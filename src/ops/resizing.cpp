@@ -19,7 +19,7 @@ void make_room(const char* op, const Tensor& tensor, const Geometry& geometry) {
   if (storage.is_foreign() || storage.has_arrays()) {
     fail(op, ": the size ", geometry.sizes,
          " needs more memory, but the storage is not resizable, ",
-         "as an outside array uses it; clone() the tensor first");
+         "as an outside array or another process shares it; clone() the tensor first");
   }
   const int64_t old_count = storage.nbytes() / tensor.element_size();
   storage.grow(nbytes);

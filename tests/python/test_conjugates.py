@@ -50,3 +50,39 @@ def test_backward_notices_a_write_through_the_conjugate():
     x.detach().conj().mul_(2)
     with pytest.raises(RuntimeError, match="modified by an inplace"):
         y.abs().backward()
+
+
+@pytest.mark.parametrize("step", [1, 2])
+def test_a_write_spares_what_numpy_wrote(step):
+    x = torch.zeros(2 * step, dtype=torch.complex64)[::step]
+    seen = x.conj()
+    x.numpy()[0] = 9j
+    seen[1] = 5
+    assert x.tolist() == [9j, 5]
+
+
+def test_the_conjugate_of_a_conjugate_views_the_source():
+    x = torch.tensor([[1j, 2j]])
+    twice = x.mH[1:].mH
+    assert twice.data_ptr() == x[:, 1:].data_ptr() and not twice.is_conj()
+
+    def program(x, w):
+        source = x * 1
+        image = source.mH
+        again = image.conj()
+        before = again * 1
+        again[0].mul_(w)
+        return before, source * 1, image * 1
+
+    torch.manual_seed(0)
+    inputs = [torch.randn(n, dtype=torch.cdouble, requires_grad=True) for n in ((2, 3), 2)]
+    assert gradcheck(program, inputs)
+
+
+def test_what_cannot_be_passed_on_is_refused():
+    x = torch.zeros(3, dtype=torch.complex64)
+    with pytest.raises(RuntimeError, match="elements overlap"):
+        x.unfold(0, 2, 1).conj()[0, 1] = 7
+    with pytest.raises(RuntimeError, match="chain"):
+        for _ in range(2000):
+            x = x.conj().detach()

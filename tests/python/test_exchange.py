@@ -2,6 +2,8 @@
 
 import array
 import copy
+import io
+import threading
 import pickle
 import weakref
 
@@ -157,3 +159,21 @@ def test_a_storage_is_deep_copied_with_its_tensor():
     x = torch.zeros(1)
     twin, storage = copy.deepcopy([x, x.storage()])
     assert (twin.add_(1).item(), storage[0], x.item()) == (1, 1, 0)
+
+
+@pytest.mark.parametrize("through_numpy", [False, True])
+def test_a_pickler_that_is_used_again_writes_the_new_values(through_numpy):
+    x, file = torch.zeros(1), io.BytesIO()
+    pickler = pickle.Pickler(file)
+    for value in range(3):
+        (x.numpy() if through_numpy else x)[0] = value
+        pickler.dump(x.detach())
+    file.seek(0)
+    unpickler = pickle.Unpickler(file)
+    assert [unpickler.load().item() for _ in range(3)] == [0, 1, 2]
+
+
+def test_an_attribute_that_cannot_be_copied_leaves_no_half_of_itself():
+    layer = torch.nn.Linear(1, 1)
+    layer.weight.notes = layer.bias.notes = {"lock": threading.Lock()}
+    assert not any(hasattr(each, "notes") for each in copy.deepcopy(layer).parameters())

@@ -1,6 +1,9 @@
 """Memory that processes share. It belongs to the storage, and sending a tensor shares it."""
 
+import io
 import os
+import pickle
+from multiprocessing.reduction import ForkingPickler
 
 import pytest
 
@@ -84,3 +87,16 @@ def test_a_gradient_handed_over_as_underscore_grad():
     shared._grad = torch.tensor([3.0])
     torch.optim.SGD([shared], lr=1.0).step()
     assert shared.item() == -3
+
+
+def test_a_sent_conjugate_writes_to_its_source():
+    x = torch.zeros(1, 2, dtype=torch.complex64)
+    sent(x.mH)[1] = 1j
+    assert x.tolist() == [[0, -1j]]
+
+
+def test_a_programs_own_forking_pickler_shares():
+    x, file = torch.zeros(1), io.BytesIO()
+    ForkingPickler(file).dump(x)
+    pickle.loads(file.getvalue()).add_(1)
+    assert x == 1
