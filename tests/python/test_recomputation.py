@@ -159,3 +159,10 @@ def test_a_reentrant_run_may_save_other_tensors():
     keys, x = [], torch.tensor([1.0, 2.0], requires_grad=True)
     checkpoint(attend, x, use_reentrant=True).sum().backward()
     assert x.grad.tolist() == [2, 4]
+
+
+def test_a_second_run_that_stops_early_leaves_a_norms_statistics_consistent():
+    norm = nn.BatchNorm1d(1, momentum=None)
+    for value in (1.0, 3.0):
+        checkpoint(norm, torch.full((4, 1), value), use_reentrant=False).sum().backward()
+    assert (norm.running_mean.item(), norm.num_batches_tracked.item()) == (pytest.approx(2), 4)

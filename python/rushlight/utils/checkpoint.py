@@ -36,8 +36,8 @@ class CheckpointError(RuntimeError):
     """The second run of a checkpointed function did not save what the first did."""
 
 
-class _Recomputed(Exception):
-    """Ends a second run that has saved all that backward needs."""
+class _Recomputed(BaseException):
+    """Ends a second run that has saved all that backward needs, past any `except Exception`."""
 
 
 class _Overrides(threading.local):
@@ -77,8 +77,9 @@ class _Conditions:
     """What a second run must find as the first did: random streams, autocast and the device."""
 
     def __init__(self, arguments: Any, preserve_rng_state: bool) -> None:
+        caches = _C.is_autocast_cache_enabled()
         self.autocasts = [
-            (kind, get_autocast_dtype(kind), is_autocast_enabled(kind))
+            (kind, get_autocast_dtype(kind), is_autocast_enabled(kind), caches)
             for kind in ("cpu", "cuda", "opencl")
         ]
         self.default_device = _C._exchange_default_device(None)

@@ -75,17 +75,20 @@ Tensor tracking_norm(const char* op, const Tensor& input, Optional weight, Optio
     check_writable(op, means);
     check_writable(op, variances);
   }
-  Tensor result = standardise_channels(input, affine, {channels, across_batch}, eps, moments);
-  if (!means.defined() || input.numel() == 0) return result;
   const auto update = [&](const Tensor& running, const Tensor& fresh, double correction) {
     const Tensor average = fresh.size(0) == 1 ? fresh : mean(fresh, 0);
     // Through data(), so that a graph which has saved the statistics stays usable, as in PyTorch.
     running.data().mul_(1 - momentum).add_(average.view(channels), momentum * correction);
   };
-  const int64_t count = input.numel() / moments.mean.numel();
-  update(means, moments.mean, 1);
-  update(variances, moments.variance, static_cast<double>(count) / static_cast<double>(count - 1));
-  return result;
+  const auto track = [&] {
+    if (!means.defined()) return;
+    const int64_t count = input.numel() / moments.mean.numel();
+    update(means, moments.mean, 1);
+    update(variances, moments.variance,
+           static_cast<double>(count) / static_cast<double>(count - 1));
+  };
+  return standardise_channels(input, affine, {channels, across_batch}, eps, moments,
+                              std::cref(track));
 }
 
 // The dtype in which the native_ forms return statistics.

@@ -199,19 +199,20 @@ Tensor standardise_rows(const char* op, const Tensor& input, const Affine& affin
 }
 
 Tensor standardise_channels(const Tensor& input, const Affine& affine, Grouping grouping,
-                            double eps, Moments& moments) {
+                            double eps, Moments& moments, const std::function<void()>& track) {
   const bool fixed = moments.mean.defined();
   if (kernels_for(input) == nullptr) {
-    Tensor result = composed_channels(input, affine, grouping, eps, moments);
     if (!fixed && input.numel() > 0) {
       const auto [variance, centre] = var_mean(in_groups(input.detach(), grouping.groups),
                                                IntList(shared_dims(grouping)), 0, true);
       moments = {centre.squeeze(3), variance.squeeze(3)};
+      track();
     }
-    return result;
+    return composed_channels(input, affine, grouping, eps, fixed ? moments : Moments{});
   }
   const ChannelPlan plan(input, grouping);
   Tensor result = channels_forward(input, affine, plan, eps, moments);
+  track();
   const std::array inputs{input, affine.weight, affine.bias};
   if (!should_record_any(inputs)) return result;
   Ref<Node> node = make_recomputing_node(

@@ -29,8 +29,10 @@ struct Moments {
 };
 
 /// Uses `moments` as constants if they are defined. Otherwise it uses the input's own, and leaves
-/// them there unless the input is empty.
-Tensor standardise_channels(const Tensor& input, const Affine& affine, Grouping grouping,
-                            double eps, Moments& moments);
+/// them there unless the input is empty. It calls `track` with those before it saves anything for
+/// backward, which is where a checkpoint's second run may stop.
+Tensor standardise_channels(
+    const Tensor& input, const Affine& affine, Grouping grouping, double eps, Moments& moments,
+    const std::function<void()>& track = [] {});
 
 }  // namespace rushlight::functional
