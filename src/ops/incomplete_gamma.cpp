@@ -2,12 +2,14 @@
 // their parameters. Each element needs its own number of terms, so they are computed on the CPU.
 #include "ops/incomplete_gamma.h"
 
+#include <rushlight/shapes.h>
 #include <rushlight/special.h>
 
 #include <cmath>
 #include <numbers>
 
 #include "cpu/parallel.h"
+#include "ops/blocks.h"
 #include "ops/pointwise.h"
 #include "ops/table.h"
 
@@ -171,11 +173,17 @@ Tensor incomplete_gamma(const char* op, const Tensor& input, const Tensor& other
   check_real(op, input);
   check_real(op, other);
   const DType dtype = inexact_dtype(result_type({input, other}));
-  const Tensor shapes = input.to(dtype) * ones_like(other, {dtype});
-  const Tensor limits = other.to(dtype) * ones_like(input, {dtype});
-  Tensor result = map_doubles([upper](double a, double x) { return gamma_tail(a, x, upper); },
-                              host_doubles(op, shapes), host_doubles(op, limits))
-                      .to(shapes.device(), dtype);
+  const Size shape = broadcast_shapes(input.shape(), other.shape());
+  const Device device = (input.dim() == 0 && input.is_cpu() ? other : input).device();
+  const Tensor shapes = expand(input.to(device, dtype), shape);
+  const Tensor limits = expand(other.dim() == 0 ? other.to(device, dtype) : other.to(dtype), shape);
+  check_same_device(op, backend_of(shapes), limits);
+  const auto tails = [&](const Tensor& some_shapes, const Tensor& some_limits) {
+    return map_doubles([upper](double a, double x) { return gamma_tail(a, x, upper); },
+                       host_doubles(op, some_shapes), host_doubles(op, some_limits))
+        .to(device, dtype);
+  };
+  Tensor result = Blocks(shapes).map(tails, shapes.detach(), limits.detach());
   if (!should_record(shapes, limits)) return result;
   Ref<Node> node =
       make_node(upper ? "IgammacBackward0" : "IgammaBackward0", edges_of(shapes, limits),
@@ -198,19 +206,25 @@ Tensor incomplete_gamma(const char* op, const Tensor& input, const Tensor& other
 
 Tensor gamma_slopes(const Tensor& shape, const Tensor& draws) {
   constexpr const char* op = "the derivative of _standard_gamma";
-  const Tensor a = host_doubles(op, shape);
-  return finish_slopes(op, map_doubles(gamma_slope, a, host_doubles(op, draws), digamma(a + 1)),
-                       shape);
+  const auto slopes = [](const Tensor& shapes, const Tensor& values) {
+    const Tensor a = host_doubles(op, shapes);
+    return map_doubles(gamma_slope, a, host_doubles(op, values), digamma(a + 1)).to(shapes.dtype());
+  };
+  return finish_slopes(op, Blocks(shape).map(slopes, shape.detach(), draws.detach()), shape);
 }
 
 Tensor dirichlet_slopes(const Tensor& concentration, const Tensor& draws) {
   constexpr const char* op = "the derivative of _sample_dirichlet";
-  const Tensor a = host_doubles(op, concentration);
-  const Tensor total = sum(a, -1, true);
-  const Tensor slopes =
-      map_doubles(beta_slope, a, (total - a).contiguous(), host_doubles(op, draws),
-                  (digamma(a + 1) - digamma(total)).contiguous());
-  return finish_slopes(op, slopes, concentration);
+  const auto slopes = [](const Tensor& rows, const Tensor& values) {
+    const Tensor a = host_doubles(op, rows);
+    const Tensor total = sum(a, -1, true);
+    return map_doubles(beta_slope, a, (total - a).contiguous(), host_doubles(op, values),
+                       (digamma(a + 1) - digamma(total)).contiguous())
+        .to(rows.dtype());
+  };
+  const Blocks blocks(concentration, DimSet::only(concentration.dim() - 1));
+  return finish_slopes(op, blocks.map(slopes, concentration.detach(), draws.detach()),
+                       concentration);
 }
 
 Tensor igamma(const Tensor& input, const Tensor& other) {

@@ -1,6 +1,8 @@
 // Views that pick out, reorder or spread dimensions.
 #include "ops/shapes.h"
 
+#include "ops/blocks.h"
+
 namespace rushlight {
 namespace {
 
@@ -20,9 +22,18 @@ Geometry windows_of(Geometry geometry, int64_t dim, int64_t size, int64_t step) 
 Tensor folded(const Tensor& windows, IntList shape, int64_t dim, int64_t size, int64_t step) {
   if (shape.empty()) return sum(windows);
   const Tensor positions = unfold(arange(shape[dim], {.device = windows.device()}), 0, size, step);
-  const Tensor total = zeros(shape, windows.options());
-  return index_add(total, dim, flatten(positions),
-                   flatten(movedim(windows, -1, dim + 1), dim, dim + 1), 1, Into::self(total));
+  const Tensor total = zeros(shape, {compute_dtype(windows.dtype()), windows.device()});
+  DimSet whole;
+  for (int64_t other = 0; other < windows.dim(); ++other) {
+    if (other != dim || should_record(windows)) whole.add(other);
+  }
+  Blocks(windows.shape(), whole, windows.device(), total.numel()).each([&](const Block& block) {
+    const Tensor part = block.of(windows);
+    index_add(total, dim, flatten(narrow(positions, 0, block.start(dim), part.size(dim))),
+              flatten(movedim(part, -1, dim + 1), dim, dim + 1).to(total.dtype()), 1,
+              Into::self(total));
+  });
+  return total.to(windows.dtype());
 }
 
 Tensor narrow_from(const Tensor& input, int64_t dim, const Tensor& start, int64_t length) {

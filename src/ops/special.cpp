@@ -150,8 +150,10 @@ Tensor polygamma(int64_t n, const Tensor& input) {
   if (n < 2) return n == 0 ? digamma(input) : trigamma(input);
   check_real("polygamma", input);
   const double scale = std::tgamma(static_cast<double>(n) + 1) * (n % 2 == 0 ? -1 : 1);
-  return like_input(special::zeta(n + 1, input.to(backend_of(input).at_best(float64))) * scale,
-                    input);
+  const auto derivative = [n, scale](const Tensor& x) {
+    return like_input(special::zeta(n + 1, x.to(backend_of(x).at_best(float64))) * scale, x);
+  };
+  return Blocks(input).map_and_rerun("PolygammaBackward0", derivative, input);
 }
 
 Tensor mvlgamma(const Tensor& input, int64_t p) {

@@ -126,13 +126,20 @@ Tensor ldexp(const Operand& input, const Operand& other, Into into) {
 MantissaExponent frexp(const Tensor& input) {
   if (!input.is_floating_point())
     fail("frexp: only supports floating-point dtypes, not ", input.dtype());
-  const Tensor x = widened(input);
-  const Tensor size = abs(x.detach());
-  const Tensor estimate = where(isfinite(size) & (size > 0), floor(log2(size)), -1);
-  // The logarithm of a number just below a power of two rounds up.
-  const Tensor exponent =
-      estimate + (times_power_of_two(size, -estimate) >= 1) + (size == 0) + isnan(size);
-  return {times_power_of_two(x, -exponent).to(input.dtype()), exponent.int_()};
+  const auto exponent_of = [](const Tensor& x) {
+    const Tensor size = abs(widened(x));
+    const Tensor estimate = where(isfinite(size) & (size > 0), floor(log2(size)), -1);
+    // The logarithm of a number just below a power of two rounds up.
+    return (estimate + (times_power_of_two(size, -estimate) >= 1) + (size == 0) + isnan(size))
+        .int_();
+  };
+  const auto mantissa_of = [](const Tensor& x, const Tensor& exponent) {
+    const Tensor wide = widened(x);
+    return times_power_of_two(wide, -exponent.to(wide.dtype())).to(x.dtype());
+  };
+  const Blocks blocks(input);
+  const Tensor exponent = blocks.map(exponent_of, input.detach());
+  return {blocks.map_and_rerun("FrexpBackward0", mantissa_of, input, exponent), exponent};
 }
 
 Tensor nextafter(const Operand& input, const Operand& other, Into into) {

@@ -45,6 +45,13 @@ BY_ROWS = {
     "half softmax": lambda x, w: x.bfloat16().softmax(1),
     "indices that broadcast": lambda x, w: x[torch.arange(len(x))[:, None], torch.arange(600) // 2],
     "multi_margin_loss": lambda x, w: F.multi_margin_loss(x, bags(x)[:, 0], reduction="none"),
+    "multilabel_margin_loss": lambda x, w: F.multilabel_margin_loss(
+        x[:, :30], bags(x) % 31 - 1, reduction="none"
+    ),
+    "unfold": lambda x, w: x.unfold(1, 5, 2),
+    "frexp": lambda x, w: x.frexp().mantissa,
+    "polygamma": lambda x, w: (x + 1).polygamma(2),
+    "igamma": lambda x, w: torch.igamma(w[0].detach() + 1, x),
     "cdist": lambda x, w: torch.cdist(x, w[:9], 3),
     "cdist of stacks": lambda x, w: torch.cdist(x.view(len(x), 6, 100), w[:5, :100], 1),
     "bilinear": lambda x, w: F.bilinear(x[:, :20], x[:, 20:50], w.view(50, 20, 30)),

@@ -113,10 +113,18 @@ Tensor multilabel_margin_loss(const Tensor& input, const Tensor& target,
   const int64_t longest = given.numel() > 0 ? max(sum(all_listed, 1)).item<int64_t>() : 0;
   const Tensor listed = narrow(all_listed, 1, 0, longest);
   const Tensor classes = narrow(given, 1, 0, longest) * listed;
-  const Tensor others = scatter_add(zeros_like(given), 1, classes, listed.long_()) == 0;
-  const Tensor gaps = 1 - unsqueeze(gather(scores, 1, classes), 2) + unsqueeze(scores, 1);
+  const Tensor others = ~scatter_add(zeros_like(all_listed), 1, classes, listed);
+  const auto per_label = [](const Tensor& own, const Tensor& is_listed, const Tensor& rivals,
+                            const Tensor& is_rival) {
+    return sum(where(is_listed & is_rival, relu(1 - own + rivals), 0), 2, true);
+  };
+  const Blocks pairs({scores.size(0), longest, scores.size(1)}, DimSet::only(2), scores.device(),
+                     scores.numel());
   const Tensor losses =
-      sum(where(unsqueeze(listed, 2) & unsqueeze(others, 1), relu(gaps), 0), {1, 2}) /
+      sum(pairs.map_and_rerun("MultilabelMarginLossBackward0", per_label,
+                              unsqueeze(gather(scores, 1, classes), 2), unsqueeze(listed, 2),
+                              unsqueeze(scores, 1), unsqueeze(others, 1)),
+          {1, 2}) /
       scores.size(1);
   return reduced(input.dim() == 2 ? losses : squeeze(losses), reduction, input.dtype());
 }

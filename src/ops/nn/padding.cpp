@@ -19,10 +19,10 @@ Tensor pad_axis(const Tensor& input, int64_t dim, int64_t before, int64_t after,
       (mode == "circular" && period < 1))
     fail("pad: the widths ", before, " and ", after, " leave nothing of a size of ", size);
   const Tensor places = arange(-before, size + after, 1, {int64, input.device()});
-  if (mode == "replicate") return index_select(input, dim, clamp(places, 0, size - 1));
+  if (mode == "replicate") return index_select(input, dim, places.clamp_(0, size - 1));
   if (mode == "reflect")
-    return index_select(input, dim, (size - 1) - abs((size - 1) - abs(places)));
-  return index_select(input, dim, (places - first) % period + first);
+    return index_select(input, dim, places.abs_().sub_(size - 1).abs_().neg_().add_(size - 1));
+  return index_select(input, dim, places.sub_(first).remainder_(period).add_(first));
 }
 
 }  // namespace
