@@ -22,16 +22,18 @@ constexpr std::string_view kLower =
     "addbmm addmm baddbmm bmm chain_matmul conv1d conv2d conv3d conv_transpose1d conv_transpose2d "
     "conv_transpose3d convolution linalg_matmul linalg_multi_dot linalg_vecdot linear lstm "
     "matmul mm prelu scaled_dot_product_attention";
-constexpr std::string_view kLowerOnCpu = "rnn_relu rnn_relu_cell rnn_tanh rnn_tanh_cell tensordot";
+constexpr std::string_view kLowerOnCpu =
+    "inner rnn_relu rnn_relu_cell rnn_tanh rnn_tanh_cell tensordot";
 constexpr std::string_view kLowerOnGpu =
     "addmv addr einsum gru gru_cell lstm_cell mv rnn_relu rnn_relu_cell rnn_tanh rnn_tanh_cell";
 // PyTorch's end in a product, so their results are lower. Here nothing before that is.
 constexpr std::string_view kLowerResult =
-    "corrcoef cov linalg_matrix_power linalg_pinv matrix_power";
+    "affine_grid corrcoef cov linalg_matrix_power linalg_pinv matrix_power";
 // Under PyTorch these run a part in each precision, and the state keeps the wider one.
 constexpr std::string_view kWidestOnCpu = "gru gru_cell index_copy lstm_cell";
 constexpr std::string_view kWidestOnGpu =
-    "addcdiv addcmul atan2 bilinear cross dot grid_sample index_put scatter_add tensordot vdot";
+    "addcdiv addcmul atan2 bilinear cross dot grid_sample index_put inner scatter_add tensordot "
+    "vdot";
 constexpr std::string_view kFloat =
     "binary_cross_entropy_with_logits cdist cosine_embedding_loss cross_entropy ctc_loss "
     "hinge_embedding_loss huber_loss kl_div l1_loss margin_ranking_loss mse_loss "
@@ -49,11 +51,13 @@ constexpr std::string_view kFloatOnCpu =
     "view_as_complex";
 // These are float32 only with some arguments; see `is_exempt_on_cpu`.
 constexpr std::string_view kSometimesFloatOnCpu =
-    "adaptive_avg_pool adaptive_max_pool avg_pool interpolate lp_pool max_pool3d max_unpool pad";
+    "adaptive_avg_pool adaptive_max_pool avg_pool interpolate local_response_norm lp_pool "
+    "max_pool3d max_unpool pad";
 constexpr std::string_view kFloatOnGpu =
     "acos asin cosh cosine_similarity cumprod cumsum dist erfinv exp expm1 group_norm "
     "gumbel_softmax interpolate layer_norm linalg_matrix_norm linalg_norm linalg_vector_norm log "
-    "log10 log1p log2 log_softmax logsumexp norm normalize pdist pow reciprocal renorm rms_norm "
+    "local_response_norm log10 log1p log2 log_softmax logsumexp norm normalize pdist pow "
+    "reciprocal renorm rms_norm "
     "rsqrt sinh softmax softplus sum tan";
 
 bool is_eligible(const Tensor& tensor) {
@@ -80,6 +84,12 @@ bool is_exempt_on_cpu(std::string_view op, const Arg* args) {
     return args[2].text != "replicate" && (args[2].text != "reflect" || args[1].ints.size() > 4);
   if (op == "_nn_interpolate") return args[3].text != "area" || args[0].operand.tensor().dim() != 5;
   if (op == "_tensordot") return is_all_summed(args[0], args[2]) && is_all_summed(args[1], args[3]);
+  if (op == "_nn_local_response_norm") return args[0].operand.tensor().dim() == 3;
+  if (op == "inner") {
+    const Tensor& a = args[0].operand.tensor();
+    const Tensor& b = args[1].operand.tensor();
+    return a.dim() == 0 || b.dim() == 0 || (a.numel() == a.size(-1) && b.numel() == b.size(-1));
+  }
   return op.ends_with("_pool") && args[1].integer != 3;
 }
 

@@ -24,7 +24,7 @@ def range(
     values = start + step * _C.arange(int(steps) + 1, dtype=_dtypes.float64, device="cpu")
     if out is not None:
         if out.numel() != len(values):
-            out.resize_(len(values))
+            _C.arange(len(values), out=out)  # for its rules on resizing
         return out.copy_(values.view(out.shape))
     options["device"] = options.get("device") or _C.get_default_device()
     return _C.tensor(values, dtype=dtype or _C.get_default_dtype(), **options)

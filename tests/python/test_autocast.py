@@ -16,6 +16,10 @@ pytestmark = pytest.mark.once
     [
         (lambda x, half: x @ half, torch.bfloat16),
         (lambda x, half: x.mm(x), torch.bfloat16),
+        (lambda x, half: x.inner(x), torch.bfloat16),
+        (lambda x, half: x[0].inner(x[0]), torch.float32),
+        (lambda x, half: F.affine_grid(torch.ones(1, 2, 3), (1, 1, 2, 2), False), torch.bfloat16),
+        (lambda x, half: F.local_response_norm(half[None, None], 2), torch.float32),
         (lambda x, half: F.linear(half, x, bias=x[0]), torch.bfloat16),
         (lambda x, half: torch.einsum("ij,jk", x, half), torch.bfloat16),
         (lambda x, half: half.softmax(0) ** 2, torch.bfloat16),

@@ -217,3 +217,8 @@ def test_an_upsampled_parameter_serves_two_backward_passes():
     large.sum().backward()
     large.sum().backward()
     assert x.grad.sum().item() == pytest.approx(32)
+
+
+def test_normalize_in_float16():
+    x = torch.tensor([[4e4] * 4, [0] * 4], dtype=torch.float16)
+    assert F.normalize(x).tolist() == [[0.5] * 4, [0] * 4]

@@ -84,3 +84,9 @@ def test_range_includes_its_end():
     assert torch.range(5, 0, -2, dtype=torch.int64).tolist() == [5, 3, 1]
     with pytest.raises(RuntimeError, match="do not lead"):
         torch.range(1, 0)
+
+
+@pytest.mark.filterwarnings("ignore:.*resized")
+def test_range_spares_the_neighbours_of_its_out():
+    memory = torch.zeros(9)
+    assert torch.range(1, 3, out=memory[1:5:2]).tolist() == [1, 2, 3] and not memory.any()

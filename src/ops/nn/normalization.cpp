@@ -6,7 +6,9 @@
 namespace rushlight::functional {
 
 Tensor normalize(const Tensor& input, double p, DimList dim, double eps) {
-  return input / clamp(norm(input, p, dim, true), eps);
+  // In float16 a length can overflow, and eps is zero.
+  const Tensor x = input.dtype() == float16 ? widened(input) : input;
+  return (x / clamp(norm(x, p, dim, true), eps)).to(input.dtype());
 }
 
 Tensor cosine_similarity(const Tensor& x1, const Tensor& x2, int64_t dim, double eps) {
