@@ -45,7 +45,8 @@ class _Memory:
             return False
         for dim, stride in enumerate(tensor.stride()):
             tensor = tensor.detach().narrow(dim, 0, 1) if stride == 0 else tensor
-        before = _rebuild(self._as_written, *_description(tensor)[:2], False, None)
+        dtype_name, geometry, *_ = _description(tensor)
+        before = _rebuild(self._as_written, dtype_name, geometry, False, None)
         return bool(_C._to_bytes(before) != _C._to_bytes(tensor))
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -3,8 +3,8 @@
 import array
 import copy
 import io
-import threading
 import pickle
+import threading
 import weakref
 
 import numpy as np

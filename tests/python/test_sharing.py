@@ -78,7 +78,7 @@ def test_a_sent_tensor_keeps_its_kind():
 
 def test_a_devices_memory_cannot_be_shared(gpu):
     for share in (sent, torch.Tensor.share_memory_):
-        with pytest.raises(RuntimeError, match="(?i)cpu"):
+        with pytest.raises(RuntimeError, match=r"(?i)cpu"):
             share(torch.ones(1, device=gpu))
 
 

@@ -72,7 +72,7 @@ def _one_of(**choices: _T | None) -> _T:
 
 
 def _log_chance(probs: Tensor) -> Tensor:
-    """The logarithm, with all its digits. As in PyTorch, that of 0 is finite, and 0 and 1 are flat."""
+    """The logarithm, with all its digits. As in PyTorch, it is finite at 0 and flat at 0 and 1."""
     limits = finfo(probs.dtype)
     least = min(limits.eps, limits.tiny / limits.eps)  # below this, the gradient could overflow
     return (
