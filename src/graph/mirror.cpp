@@ -81,8 +81,8 @@ void pass_on(const Tensor& written, const Storage* origin, bool counts) {
     pairs.emplace_back(entry->second->image(), entry->second->source);
   for (const auto& [to, from] : pairs) {
     if (&to.untyped_storage() == origin || !may_overlap(from, written)) continue;
-    std::optional<Geometry> place = counterpart(written, from, to);
-    const Tensor changed = place ? alias(to, *std::move(place)) : to;
+    const std::optional<Geometry> place = counterpart(written, from, to);
+    const Tensor changed = place ? alias(to, Geometry(*place)) : to;
     write_conjugate(changed, place ? written : from);
     const bool is_counted = counts && &written.impl().version() == &from.impl().version();
     if (is_counted) to.impl().version().bump();
