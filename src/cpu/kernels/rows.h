@@ -34,7 +34,13 @@ RUSHLIGHT_INLINE double sum_along(int64_t length, const Term& term) {
     Vec<T> sums = T(0);
     const int64_t end = lesser(start + kRun, length);
     int64_t i = start;
-    for (; i + Vec<T>::size <= end; i += Vec<T>::size) sums = sums + term(i, Vec<T>::size);
+    // Pairs halve the chain of additions that wait for one another.
+    for (; i + (2 * Vec<T>::size) <= end; i += 2 * Vec<T>::size)
+      sums = sums + (term(i, Vec<T>::size) + term(i + Vec<T>::size, Vec<T>::size));
+    if (i + Vec<T>::size <= end) {
+      sums = sums + term(i, Vec<T>::size);
+      i += Vec<T>::size;
+    }
     if (i < end) sums = sums + term(i, end - i);
     total += sum_of_lanes(sums);
   }
