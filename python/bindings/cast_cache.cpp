@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "ops/common.h"
+#include "ops/support/common.h"
 
 namespace rushlight::python {
 namespace {

@@ -7,7 +7,7 @@
 #include "autocast.h"
 #include "core/profile.h"
 #include "leading_factors.h"
-#include "ops/common.h"
+#include "ops/support/common.h"
 #include "signature.h"
 #include "values.h"
 

@@ -8,8 +8,8 @@
 #include "data.h"
 #include "numpy.h"
 #include "op_object.h"
-#include "ops/conjugate_views.h"
-#include "ops/quantized.h"
+#include "ops/quantized/quantized.h"
+#include "ops/views/conjugate_views.h"
 #include "tensor_object.h"
 #include "values.h"
 

@@ -3,7 +3,7 @@
 
 #include "core/host.h"
 #include "data.h"
-#include "ops/conjugate_views.h"
+#include "ops/views/conjugate_views.h"
 #include "tensor_object.h"
 #include "values.h"
 

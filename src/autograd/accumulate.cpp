@@ -1,6 +1,6 @@
 // The last step of backward: adding into `grad`.
 #include "autograd/engine.h"
-#include "ops/common.h"
+#include "ops/support/common.h"
 
 namespace rushlight {
 namespace {

@@ -2,7 +2,7 @@
 #include <unordered_set>
 
 #include "autograd/engine.h"
-#include "ops/common.h"
+#include "ops/support/common.h"
 
 namespace rushlight {
 namespace {

@@ -14,7 +14,7 @@
 #include "core/pool.h"
 #include "core/profile.h"
 #include "graph/extras.h"
-#include "ops/common.h"
+#include "ops/support/common.h"
 
 namespace rushlight {
 namespace {

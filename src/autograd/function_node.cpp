@@ -1,6 +1,6 @@
 #include "autograd/function_node.h"
 
-#include "ops/common.h"
+#include "ops/support/common.h"
 
 namespace rushlight::autograd {
 namespace {

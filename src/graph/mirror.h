@@ -23,7 +23,7 @@ bool is_conjugate_view(const Tensor& tensor);
 bool is_image(const Storage& storage);
 /// Whether the tensor is an image itself, and its `base` is still its source.
 bool is_tied_image(const TensorImpl& impl);
-/// A node that conjugates the last of its inputs. src/ops/conjugate_views.cpp defines it.
+/// A node that conjugates the last of its inputs. src/ops/views/conjugate_views.cpp defines it.
 Ref<Node> make_conjugate_node(Edges&& edges);
 
 /// `claim_memory`, for the sources that a write to `storage` will reach. An image catches up here.

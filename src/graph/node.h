@@ -154,7 +154,7 @@ class Accumulator final : public Node {
   std::mutex mutex_;
 };
 
-// Differentiating arbitrary strides takes ops, so src/ops/strided_grad.cpp defines these.
+// Differentiating arbitrary strides takes ops, so src/ops/views/strided_grad.cpp defines these.
 
 /// The node of `view`, as a part of `base`. One may be real and the other complex.
 Ref<Node> make_strided_view_node(Edge base_edge, const Tensor& base, const Tensor& view);

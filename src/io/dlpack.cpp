@@ -1,7 +1,7 @@
 #include <dlpack/dlpack.h>
 #include <rushlight/dlpack.h>
 
-#include "ops/common.h"
+#include "ops/support/common.h"
 
 namespace rushlight {
 namespace {

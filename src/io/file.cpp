@@ -7,7 +7,7 @@
 #include <cerrno>
 #include <system_error>
 
-#include "ops/common.h"
+#include "ops/support/common.h"
 
 namespace rushlight::io {
 

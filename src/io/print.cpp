@@ -7,7 +7,7 @@
 #include <mutex>
 #include <ostream>
 
-#include "ops/common.h"
+#include "ops/support/common.h"
 
 namespace rushlight {
 namespace {

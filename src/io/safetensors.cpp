@@ -8,7 +8,7 @@
 
 #include "io/json.h"
 #include "io/replace.h"
-#include "ops/common.h"
+#include "ops/support/common.h"
 
 namespace rushlight::safetensors {
 namespace {

@@ -1,13 +1,13 @@
 #include "ops/table.h"
 
-#include "ops/common.h"
-#include "ops/conjugate_views.h"
 #include "ops/fft/register.h"
-#include "ops/incomplete_gamma.h"
 #include "ops/linalg/register.h"
 #include "ops/nn/register.h"
-#include "ops/quantized.h"
-#include "ops/shapes.h"
+#include "ops/pointwise/incomplete_gamma.h"
+#include "ops/quantized/quantized.h"
+#include "ops/support/common.h"
+#include "ops/support/shapes.h"
+#include "ops/views/conjugate_views.h"
 
 namespace rushlight {
 

@@ -12,7 +12,7 @@ TABLE = (ROOT / "docs/architecture.md").read_text()
 LAYERS = re.findall(r"^\| `src/(\w+)/` \|", TABLE, re.MULTILINE)
 BACKENDS = {"cpu", "gpu"}
 # See Note [Ops that run on the host].
-HOST_OPS = ("ops/fft/", "ops/incomplete_gamma.cpp", "ops/linalg/")
+HOST_OPS = ("ops/fft/", "ops/pointwise/incomplete_gamma.cpp", "ops/linalg/")
 
 
 def includes(folder):

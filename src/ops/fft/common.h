@@ -4,7 +4,7 @@
 #include <rushlight/fft.h>
 #include <rushlight/shapes.h>
 
-#include "ops/host_call.h"
+#include "ops/support/host_call.h"
 
 namespace rushlight::fft {
 

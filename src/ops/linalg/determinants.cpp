@@ -5,7 +5,7 @@
 #include <numbers>
 
 #include "ops/linalg/common.h"
-#include "ops/reducing.h"
+#include "ops/reduce/reducing.h"
 
 namespace rushlight {
 namespace linalg {

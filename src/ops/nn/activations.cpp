@@ -3,7 +3,7 @@
 #include <rushlight/special.h>
 
 #include "ops/nn/common.h"
-#include "ops/shapes.h"
+#include "ops/support/shapes.h"
 
 namespace rushlight::functional {
 namespace {

@@ -7,10 +7,10 @@
 
 #include <limits>
 
-#include "ops/blocks.h"
-#include "ops/dims.h"
 #include "ops/nn/register.h"
-#include "ops/pointwise.h"
+#include "ops/pointwise/pointwise.h"
+#include "ops/support/blocks.h"
+#include "ops/support/dims.h"
 #include "ops/table.h"
 
 namespace rushlight::functional {

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "ops/nn/common.h"
-#include "ops/random.h"
+#include "ops/random/random.h"
 
 namespace rushlight::functional {
 namespace {

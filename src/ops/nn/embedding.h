@@ -1,7 +1,7 @@
 // What the look-ups of a table's rows share.
 #pragma once
 
-#include "ops/along.h"
+#include "ops/index/along.h"
 #include "ops/nn/common.h"
 
 namespace rushlight::functional {

@@ -3,7 +3,7 @@
 #include <rushlight/statistics.h>
 
 #include "ops/nn/embedding.h"
-#include "ops/recompute.h"
+#include "ops/support/recompute.h"
 
 namespace rushlight::functional {
 namespace {

@@ -5,8 +5,8 @@
 #include <unordered_map>
 
 #include "core/fused/optimizers.h"
-#include "ops/common.h"
 #include "ops/optim/plans.h"
+#include "ops/support/common.h"
 
 namespace rushlight::optim {
 namespace {

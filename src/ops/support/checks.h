@@ -1,0 +1,35 @@
+// Checks of arguments that several families share.
+#pragma once
+
+#include "ops/support/common.h"
+
+namespace rushlight {
+
+template <class Exception = Error>
+void check_inexact(const char* op, const Tensor& input,
+                   const char* remedy = "convert it with float()") {
+  if (!is_inexact(input.dtype())) {
+    fail<Exception>(op, ": expected a floating point or complex tensor, but found ", input.dtype(),
+                    "; ", remedy);
+  }
+}
+
+/// The input in the precision that a norm's `dtype=` asks for.
+inline Tensor cast_for_norm(const char* op, const Tensor& input, std::optional<DType> dtype) {
+  check_inexact(op, input);
+  if (!dtype) return input;
+  if (is_complex(*dtype) != input.is_complex() || promote_types(input.dtype(), *dtype) != *dtype) {
+    fail(op, ": an input of ", input.dtype(), " is not convertible without narrowing to ", *dtype,
+         ", or is not of that kind; convert it first");
+  }
+  return input.to(*dtype);
+}
+
+/// Like wrap_dim, for an op that cuts the input along `dim`.
+inline int64_t split_dim(const char* op, const Tensor& input, int64_t dim) {
+  if (input.dim() == 0)
+    fail(op, ": a 0-d tensor cannot be cut; give it a dimension with unsqueeze(0)");
+  return wrap_dim(op, dim, input.dim());
+}
+
+}  // namespace rushlight
