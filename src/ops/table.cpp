@@ -1,13 +1,6 @@
 #include "ops/table.h"
 
-#include "ops/fft/register.h"
-#include "ops/linalg/register.h"
-#include "ops/nn/register.h"
-#include "ops/pointwise/incomplete_gamma.h"
-#include "ops/quantized/quantized.h"
 #include "ops/support/common.h"
-#include "ops/support/shapes.h"
-#include "ops/views/conjugate_views.h"
 
 namespace rushlight {
 
@@ -62,45 +55,9 @@ void OpTable::alias(std::string_view name, std::string_view original) {
 }
 
 void register_ops(OpTable& table) {
-  register_binary(table);
-  register_comparison(table);
-  register_complex(table);
-  register_conjugate_views(table);
-  register_copies(table);
-  register_counting(table);
-  register_creation(table);
-  register_fft(table);
-  register_incomplete_gamma(table);
-  register_joining(table);
-  register_linalg(table);
-  register_logic(table);
-  register_matmul(table);
-  register_nn(table);
-  register_norms(table);
-  register_quantization(table);
-  register_random(table);
-  register_reductions(table);
-  register_scans(table);
-  register_softmax(table);
-  register_sorting(table);
-  register_special(table);
-  register_statistics(table);
-  register_ternary(table);
-  register_unary(table);
-  register_views(table);
-  register_diagonals(table);
-  register_distances(table);
-  register_einsum(table);
-  register_factories(table);
-  register_finite_differences(table);
-  register_gather(table);
-  register_masks(table);
-  register_products(table);
-  register_rearranging(table);
-  register_resizing(table);
-  register_shapes(table);
-  register_stacking(table);
-  register_view_copies(table);
+#define RUSHLIGHT_REGISTER(space, family) space::register_##family(table);
+  RUSHLIGHT_FAMILIES(RUSHLIGHT_REGISTER)
+#undef RUSHLIGHT_REGISTER
 }
 
 }  // namespace rushlight

@@ -24,6 +24,8 @@
 #include <variant>
 #include <vector>
 
+#include "ops/families.h"
+
 namespace rushlight {
 
 /// A value of the host language, passed through untouched.
@@ -313,26 +315,5 @@ class OpTable {
 
 /// Enters every family's ops.
 void register_ops(OpTable& table);
-
-void register_binary(OpTable& table);
-void register_comparison(OpTable& table);
-void register_complex(OpTable& table);
-void register_copies(OpTable& table);
-void register_counting(OpTable& table);
-void register_creation(OpTable& table);
-void register_joining(OpTable& table);
-void register_logic(OpTable& table);
-void register_matmul(OpTable& table);
-void register_norms(OpTable& table);
-void register_random(OpTable& table);
-void register_reductions(OpTable& table);
-void register_scans(OpTable& table);
-void register_softmax(OpTable& table);
-void register_sorting(OpTable& table);
-void register_special(OpTable& table);
-void register_statistics(OpTable& table);
-void register_ternary(OpTable& table);
-void register_unary(OpTable& table);
-void register_views(OpTable& table);
 
 }  // namespace rushlight

@@ -1,7 +1,6 @@
 // The short-time Fourier transform and its inverse.
 #include "core/host.h"
 #include "ops/fft/common.h"
-#include "ops/fft/register.h"
 #include "ops/table.h"
 
 namespace rushlight {

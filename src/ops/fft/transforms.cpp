@@ -3,7 +3,6 @@
 
 #include "cpu/fourier.h"
 #include "ops/fft/common.h"
-#include "ops/fft/register.h"
 #include "ops/table.h"
 
 namespace rushlight {

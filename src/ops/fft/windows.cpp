@@ -3,7 +3,6 @@
 #include <numbers>
 
 #include "ops/fft/common.h"
-#include "ops/fft/register.h"
 #include "ops/table.h"
 
 namespace rushlight {

@@ -115,16 +115,4 @@ void record_without_derivative(const char* op, const Recording& recording) {
 
 }  // namespace linalg
 
-void register_linalg(OpTable& table) {
-  linalg::register_determinants(table);
-  linalg::register_elimination(table);
-  linalg::register_functions(table);
-  linalg::register_least_squares(table);
-  linalg::register_norms(table);
-  linalg::register_products(table);
-  linalg::register_qr(table);
-  linalg::register_solving(table);
-  linalg::register_spectra(table);
-}
-
 }  // namespace rushlight

@@ -9,7 +9,6 @@
 #include <rushlight/shapes.h>
 
 #include "cpu/lapack/routines.h"
-#include "ops/linalg/register.h"
 #include "ops/support/dims.h"
 #include "ops/support/host_call.h"
 #include "ops/table.h"

@@ -7,7 +7,6 @@
 
 #include <limits>
 
-#include "ops/nn/register.h"
 #include "ops/pointwise/pointwise.h"
 #include "ops/support/blocks.h"
 #include "ops/support/dims.h"

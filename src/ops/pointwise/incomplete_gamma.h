@@ -13,6 +13,4 @@ Tensor gamma_slopes(const Tensor& shape, const Tensor& draws);
 /// The slope of each component's beta marginal, over what that component leaves of 1.
 Tensor dirichlet_slopes(const Tensor& concentration, const Tensor& draws);
 
-void register_incomplete_gamma(OpTable& table);
-
 }  // namespace rushlight

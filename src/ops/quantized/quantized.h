@@ -58,6 +58,4 @@ Tensor rearrange(const char* op, TensorList inputs, const std::function<Tensor(T
 
 }  // namespace quantized
 
-void register_quantization(OpTable& table);
-
 }  // namespace rushlight

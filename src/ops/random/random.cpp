@@ -315,8 +315,6 @@ void register_random(OpTable& table) {
         return random_(input, from, to, generator);
       },
       kMethod, "");
-  register_distributions(table);
-  register_generators(table);
 }
 
 }  // namespace rushlight

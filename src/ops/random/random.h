@@ -72,7 +72,4 @@ Tensor draw_widely(const char* op, const Tensor& target, const Draw& draw) {
   return values;
 }
 
-void register_distributions(OpTable& table);
-void register_generators(OpTable& table);
-
 }  // namespace rushlight

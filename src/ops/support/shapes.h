@@ -33,18 +33,4 @@ inline Tensor write_target(const Tensor& input, Into into) {
   return into.in_place() ? input : input.clone(contiguous_format);
 }
 
-void register_diagonals(OpTable& table);
-void register_distances(OpTable& table);
-void register_einsum(OpTable& table);
-void register_factories(OpTable& table);
-void register_finite_differences(OpTable& table);
-void register_gather(OpTable& table);
-void register_masks(OpTable& table);
-void register_products(OpTable& table);
-void register_rearranging(OpTable& table);
-void register_resizing(OpTable& table);
-void register_shapes(OpTable& table);
-void register_stacking(OpTable& table);
-void register_view_copies(OpTable& table);
-
 }  // namespace rushlight

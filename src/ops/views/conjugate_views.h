@@ -14,6 +14,4 @@ Tensor matrix_adjoint_view(const Tensor& input);
 /// A plain copy of a conjugate view, and any other tensor itself.
 Tensor resolve_conj(const Tensor& input);
 
-void register_conjugate_views(OpTable& table);
-
 }  // namespace rushlight

@@ -3,7 +3,6 @@
 #include <rushlight/recurrent.h>
 
 #include "ops/nn/recurrent/sweep.h"
-#include "ops/nn/register.h"
 #include "ops/support/common.h"
 #include "ops/table.h"
 
