@@ -78,13 +78,6 @@ Tensor unwritten(Tensor tensor) {
   return tensor;
 }
 
-Tensor deliver_range(const char* op, Tensor range, Into into) {
-  if (into.target() == nullptr) return range;
-  const Tensor& out = *into.target();
-  copy_to_out(op, out, out.numel() == range.numel() ? view(range, out.shape()) : range);
-  return out;
-}
-
 NestedList::NestedList(std::initializer_list<NestedList> items) {
   if (items.size() > 0) shape_ = items.begin()->shape_;
   for (const NestedList& item : items) {

@@ -89,10 +89,7 @@ Tensor multi_dot(TensorList tensors) {
 }
 
 Tensor vecdot(const Tensor& x, const Tensor& y, int64_t dim) {
-  if (x.dtype() != y.dtype()) {
-    fail("linalg.vecdot: x and y must have the same dtype, but they are ", x.dtype(), " and ",
-         y.dtype(), "; convert one with to()");
-  }
+  check_same_dtype("linalg.vecdot", x, y, "x and y");
   const DType wide = compute_dtype(x.dtype());
   return sum(conj(x.to(wide)) * y.to(wide), dim).to(x.dtype());
 }

@@ -28,7 +28,7 @@ Tensor recorded(const char* name, const Tensor& input, const Value& value, Deriv
 // `above` x for positive x, and `below` (exp(`rate` x) - 1) for the rest.
 Tensor exponential_unit(const char* op, const char* node, const Tensor& input, double above,
                         double below, double rate) {
-  require_floating(op, input);
+  check_floating(op, input);
   return recorded(
       node, input,
       [=](const Tensor& x) { return where(x > 0, x * above, expm1(x * rate).mul_(below)); },
@@ -49,7 +49,7 @@ Tensor selu(const Tensor& input) {
 }
 
 Tensor mish(const Tensor& input) {
-  require_floating("mish", input);
+  check_floating("mish", input);
   return recorded(
       "MishBackward0", input, [](const Tensor& x) { return tanh(softplus(x)).mul_(x); },
       [](const Tensor& g, const Tensor& x) {
@@ -62,20 +62,20 @@ Tensor softsign(const Tensor& input) { return input / (abs(input) + 1); }
 Tensor tanhshrink(const Tensor& input) { return input - tanh(input); }
 
 Tensor hardsigmoid(const Tensor& input) {
-  require_floating("hardsigmoid", input);
+  check_floating("hardsigmoid", input);
   return recorded(
       "HardsigmoidBackward0", input, [](const Tensor& x) { return (x + 3).clamp_(0, 6).div_(6); },
       [](const Tensor& g, const Tensor& x) { return where(abs(x) < 3, g / 6, 0); });
 }
 
 Tensor hardshrink(const Tensor& input, double lambd) {
-  require_floating("hardshrink", input);
+  check_floating("hardshrink", input);
   return where(abs(input.detach()) <= lambd, 0, input);
 }
 
 Tensor softshrink(const Tensor& input, double lambd) {
   if (!(lambd >= 0)) fail("softshrink: lambd must be at least 0, not ", lambd);
-  require_floating("softshrink", input);
+  check_floating("softshrink", input);
   if (lambd <= largest_finite(input.dtype()))
     lambd = as_element("softshrink", lambd, input.dtype()).real();
   return recorded(
@@ -94,7 +94,7 @@ Tensor glu(const Tensor& input, int64_t dim) {
   if (input.dim() == 0) fail("glu: a 0-d tensor cannot be halved");
   const int64_t size = input.shape()[wrap_dim("glu", dim, input.dim())];
   if (size % 2 != 0) fail("glu: dimension ", dim, " must be even to be halved, but it is ", size);
-  require_floating("glu", input);
+  check_floating("glu", input);
   const Tensor x = widened(input);
   return (narrow(x, dim, 0, size / 2) * sigmoid(narrow(x, dim, size / 2, size / 2)))
       .to(input.dtype());

@@ -210,7 +210,7 @@ void spread_batches(Attention& given) {
 
 Tensor bias_from(const Tensor& mask, const Tensor& query, IntList weights) {
   if (mask.dtype() != bool_ && mask.dtype() != float32)
-    require_dtype_of(kOp, query, "mask, unless that is bool or float32,", mask);
+    check_same_dtype(kOp, query, mask, "the input and the mask, unless that is bool or float32,");
   check_same_device(kOp, backend_of(query), mask);
   if (!is_expandable_to(mask.shape(), weights))
     fail(kOp, ": the mask of shape ", mask.shape(), " does not broadcast to the weights' ",
@@ -230,9 +230,9 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
     fail(kOp, ": the query, key and value must be (..., L, E), (..., S, E) and (..., S, V), not ",
          query.shape(), ", ", key.shape(), " and ", value.shape());
   }
-  require_dtype_of(kOp, query, "key", key);
-  require_dtype_of(kOp, query, "value", value);
-  require_floating(kOp, query);
+  check_same_dtype(kOp, query, key, "the input and the key");
+  check_same_dtype(kOp, query, value, "the input and the value");
+  check_floating(kOp, query);
   check_same_device(kOp, backend_of(query), key);
   check_same_device(kOp, backend_of(query), value);
   if (!(dropout_p >= 0 && dropout_p <= 1))

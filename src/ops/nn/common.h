@@ -9,6 +9,7 @@
 
 #include "ops/pointwise/pointwise.h"
 #include "ops/support/blocks.h"
+#include "ops/support/checks.h"
 #include "ops/support/dims.h"
 #include "ops/table.h"
 
@@ -18,24 +19,6 @@ inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
 /// The slope of selu above zero, and how far below zero it reaches.
 inline constexpr double kSeluScale = 1.0507009873554805;
 inline constexpr double kSeluFloor = 1.7580993408473766;
-
-inline void require_floating(std::string_view op, const Tensor& input) {
-  if (!input.is_floating_point())
-    fail<NotImplementedError>(op, ": needs a floating-point tensor, not ", input.dtype(),
-                              "; call float() first");
-}
-
-inline void require_dtype_of(std::string_view op, const Tensor& input, const char* name,
-                             const Tensor& other) {
-  if (other.dtype() != input.dtype())
-    fail(op, ": the input and the ", name, " must have the same dtype, but they are ",
-         input.dtype(), " and ", other.dtype(), "; convert one with to()");
-}
-
-/// Half types as float, and every other dtype as it is.
-inline Tensor unhalved(const Tensor& input) {
-  return is_inexact(input.dtype()) ? widened(input) : input;
-}
 
 /// `result` with the dtype and the memory format of `input`.
 inline Tensor in_form_of(const Tensor& input, const Tensor& result) {

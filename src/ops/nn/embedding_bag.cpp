@@ -160,9 +160,9 @@ Tensor embedding_bag(const Tensor& input, const Tensor& weight, const OptionalTe
                        ", not ", per_sample_weights->shape());
     if (mode != "sum")
       fail<NotImplementedError>(op, ": per_sample_weights needs the mode 'sum', not '", mode, "'");
-    require_dtype_of(op, weight, "per_sample_weights", *per_sample_weights);
+    check_same_dtype(op, weight, *per_sample_weights, "the input and the per_sample_weights");
   }
-  require_floating(op, weight);
+  check_floating(op, weight);
   const Tensor rows = flatten(checked_rows(op, input, weight));
   if (offsets) check_same_device(op, backend_of(weight), *offsets);
   const Tensor starts = offsets ? checked_starts(*offsets, rows.numel())

@@ -39,7 +39,7 @@ Tensor activate(const Tensor& input, Into into, const Scalar& setting = 0) {
                                 Common,
                                 kCurve->node,
                                 {RUSHLIGHT_PARTIAL(kA, sloped<kCurve>(g, v.a, v.b))}};
-  require_floating(kCurve->name, input);
+  check_floating(kCurve->name, input);
   return apply(op, {input, setting}, into);
 }
 
@@ -144,14 +144,14 @@ Tensor leak_grad(const Tensor& g, const Tensor& x, const Operand& slope) {
 }  // namespace
 
 Tensor leaky_relu(const Tensor& input, double negative_slope, Into into) {
-  require_floating("leaky_relu", input);
+  check_floating("leaky_relu", input);
   return leak(into.in_place() && negative_slope >= 0 ? kLeakByResult : kLeak, input, input,
               negative_slope, into);
 }
 
 Tensor prelu(const Tensor& input, const Tensor& weight) {
-  require_floating("prelu", input);
-  require_dtype_of("prelu", input, "weight", weight);
+  check_floating("prelu", input);
+  check_same_dtype("prelu", input, weight, "the input and the weight");
   const int64_t channels = input.dim() > 1 ? input.shape()[1] : 1;
   if (weight.dim() > 1 || (weight.numel() != 1 && weight.numel() != channels))
     fail("prelu: the weight of shape ", weight.shape(), " must hold one slope, or one for each of ",
@@ -164,7 +164,7 @@ Tensor prelu(const Tensor& input, const Tensor& weight) {
 Tensor rrelu(const Tensor& input, double lower, double upper, bool training, Into into) {
   if (!std::isfinite(lower) || !std::isfinite(upper) || lower > upper)
     fail("rrelu: the slopes need finite bounds, the lower first, not ", lower, " and ", upper);
-  require_floating("rrelu", input);
+  check_floating("rrelu", input);
   constexpr Pointwise op = kLeak.recorded_as("RreluWithNoiseBackward0");
   if (!training) return leak(op, input, input, (lower + upper) / 2, into);
   // Only the elements that leak draw a slope.
@@ -194,12 +194,12 @@ Tensor silu(const Tensor& input, Into into) {
 Tensor hardswish(const Tensor& input, Into into) { return activate<&kHardswish>(input, into); }
 
 Tensor softplus(const Tensor& input, double beta, double threshold) {
-  require_floating("softplus", input);
+  check_floating("softplus", input);
   return apply(kSoftplusOp, {input, beta, threshold});
 }
 
 Tensor logsigmoid(const Tensor& input) {
-  require_floating("logsigmoid", input);
+  check_floating("logsigmoid", input);
   return apply(kSoftplusOp.recorded_as("LogSigmoidBackward0"), {input, -1, kInfinity});
 }
 

@@ -95,10 +95,10 @@ Tensor linear(const Tensor& input, const Tensor& weight, const OptionalTensor& b
          " and the weight is ", weight.shape(), "; they must be (..., in) and (out, in)",
          show_last_sizes(input.shape(), weight.shape()));
   }
-  require_dtype_of("linear", input, "weight", weight);
+  check_same_dtype("linear", input, weight, "the input and the weight");
   check_same_device("linear", backend_of(input), weight);
   if (bias) {
-    require_dtype_of("linear", input, "bias", *bias);
+    check_same_dtype("linear", input, *bias, "the input and the bias");
     check_same_device("linear", backend_of(input), *bias);
   }
   if (!is_plain_layer(input, weight, bias)) {
@@ -128,8 +128,8 @@ Tensor bilinear(const Tensor& input1, const Tensor& input2, const Tensor& weight
     fail("bilinear: the shapes must be (..., a), (..., b) and (out, a, b), with a bias of (out), ",
          "not ", input1.shape(), ", ", input2.shape(), " and ", weight.shape());
   }
-  require_dtype_of("bilinear", input1, "second input", input2);
-  require_dtype_of("bilinear", input1, "weight", weight);
+  check_same_dtype("bilinear", input1, input2, "the input and the second input");
+  check_same_dtype("bilinear", input1, weight, "the input and the weight");
   // The operands line up as [out, rows, ...].
   const auto forms = [](const Tensor& w, const Tensor& x1, const Tensor& x2) {
     const Tensor halfway = matmul(unhalved(x2), squeeze(unhalved(w), 1).mT());

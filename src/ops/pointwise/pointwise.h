@@ -78,6 +78,10 @@ inline DType inexact_dtype(DType dtype) { return is_inexact(dtype) ? dtype : get
 inline Tensor widened(const Tensor& input) {
   return input.to(compute_dtype(inexact_dtype(input.dtype())));
 }
+/// Half types as float, and every other dtype as it is.
+inline Tensor unhalved(const Tensor& input) {
+  return is_inexact(input.dtype()) ? widened(input) : input;
+}
 /// Throws for a complex tensor.
 template <class Exception = NotImplementedError>
 void check_real(const char* op, const Tensor& input) {

@@ -2,6 +2,7 @@
 #include <rushlight/matmul.h>
 
 #include "core/mismatch.h"
+#include "ops/support/checks.h"
 #include "ops/support/common.h"
 #include "ops/support/dims.h"
 #include "ops/table.h"
@@ -48,9 +49,7 @@ Tensor multiply(const char* op, const Tensor& a, const Tensor& b) {
   }
   // As in PyTorch, a product of stacks that multiplies nothing takes the second one's dtype.
   const bool vacuous = b.dim() > 2 && (a.numel() == 0 || b.numel() == 0);
-  if (a.dtype() != b.dtype() && !vacuous)
-    fail(op, ": both operands must have the same dtype, but they are ", a.dtype(), " and ",
-         b.dtype(), "; convert one with to()");
+  if (!vacuous) check_same_dtype(op, a, b, "both operands");
   Backend& backend = backend_of(a);
   check_same_device(op, backend, b);
   Dims batch = batch_shape(a).copy();

@@ -25,10 +25,6 @@ void check_factors(const char* op, const Tensor& a, int64_t a_rank, const Tensor
 }
 
 // Half types are summed and scaled in float, so that the result is rounded once.
-Tensor widened_if_inexact(const Tensor& tensor) {
-  return is_inexact(tensor.dtype()) ? widened(tensor) : tensor;
-}
-
 Scalar as_factor(const char* op, const Scalar& number, DType dtype) {
   return as_element(op, number, is_inexact(dtype) ? compute_dtype(dtype) : dtype);
 }
@@ -48,8 +44,7 @@ Tensor add_product(const char* op, const char* node, const Tensor& input, Tensor
   const DType dtype = input.dtype();
   const Scalar weight = as_factor(op, beta, dtype);
   const Scalar scale = as_factor(op, alpha, dtype);
-  if (!scale.equals(1))
-    product = scale.equals(0) ? left_out(product) : widened_if_inexact(product) * scale;
+  if (!scale.equals(1)) product = scale.equals(0) ? left_out(product) : unhalved(product) * scale;
   product.add_(weight.equals(0) ? left_out(input) : input, weight);
   return recorded_as(node, product.to(dtype));
 }
@@ -126,8 +121,8 @@ Tensor cross(const Tensor& input, const Tensor& other, std::optional<int64_t> di
     fail("cross: both operands need the same number of dimensions, and length 3 along dimension ",
          axis, ", but the shapes are ", input.shape(), " and ", other.shape());
   check_same_dtype("cross", input, other);
-  const std::vector<Tensor> a = unbind(widened_if_inexact(input), axis);
-  const std::vector<Tensor> b = unbind(widened_if_inexact(other), axis);
+  const std::vector<Tensor> a = unbind(unhalved(input), axis);
+  const std::vector<Tensor> b = unbind(unhalved(other), axis);
   const auto minor = [&](size_t i, size_t j) { return (a[i] * b[j]) - (a[j] * b[i]); };
   return recorded_as("LinalgCrossBackward0",
                      stack({minor(1, 2), minor(2, 0), minor(0, 1)}, axis).to(input.dtype()));
@@ -154,7 +149,7 @@ Tensor addr(const Tensor& input, const Tensor& vec1, const Tensor& vec2, const S
   if (!is_inexact(dtype) && !(beta.is_integral() && alpha.is_integral()))
     fail("addr: for ", dtype, " tensors, beta and alpha must be integers, not ", beta, " and ",
          alpha);
-  const Tensor scaled = widened_if_inexact(vec1.to(dtype)) * as_factor("addr", alpha, dtype);
+  const Tensor scaled = unhalved(vec1.to(dtype)) * as_factor("addr", alpha, dtype);
   return add_product("addr", "AddrBackward0", input.to(dtype), outer(scaled, vec2.to(dtype)), beta,
                      1);
 }

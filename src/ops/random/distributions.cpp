@@ -11,17 +11,11 @@
 #include "ops/pointwise/incomplete_gamma.h"
 #include "ops/pointwise/pointwise.h"
 #include "ops/random/random.h"
+#include "ops/support/checks.h"
 #include "ops/table.h"
 
 namespace rushlight {
 namespace {
-
-template <class Exception = NotImplementedError>
-void check_floating(const char* op, const Tensor& tensor) {
-  if (!tensor.is_floating_point())
-    fail<Exception>(op, ": needs a floating-point tensor, not ", tensor.dtype(),
-                    "; convert it with float()");
-}
 
 void check_positive(const char* op, const char* name, double value) {
   if (std::isnan(value) || value <= 0)

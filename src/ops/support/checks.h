@@ -14,6 +14,26 @@ void check_inexact(const char* op, const Tensor& input,
   }
 }
 
+template <class Exception = NotImplementedError>
+void check_floating(std::string_view op, const Tensor& input) {
+  if (!input.is_floating_point()) {
+    fail<Exception>(op, ": needs a floating-point tensor, not ", input.dtype(),
+                    "; convert it with float()");
+  }
+}
+
+inline void check_same_dtype(std::string_view op, DType first, DType second,
+                             std::string_view both = "the operands") {
+  if (first != second) {
+    fail(op, ": ", both, " must have the same dtype, but they are ", first, " and ", second,
+         "; convert one with to()");
+  }
+}
+inline void check_same_dtype(std::string_view op, const Tensor& first, const Tensor& second,
+                             std::string_view both = "the operands") {
+  check_same_dtype(op, first.dtype(), second.dtype(), both);
+}
+
 /// The input in the precision that a norm's `dtype=` asks for.
 inline Tensor cast_for_norm(const char* op, const Tensor& input, std::optional<DType> dtype) {
   check_inexact(op, input);

@@ -12,6 +12,7 @@
 #include "core/fail.h"
 #include "core/tensors.h"
 #include "graph/record.h"
+#include "ops/support/results.h"
 
 namespace rushlight {
 
@@ -21,9 +22,6 @@ void check_same_device(const char* op, const Backend& backend, const Tensor& ten
 /// A tensor on the CPU, for an op that has no device kernel. Warns once per op if that is a copy.
 /// The op moves its results back with `to(input.device())`; gradients follow both moves.
 Tensor on_host(const char* op, const Tensor& input);
-
-/// Finishes the in-place form of an op that computed `result` out of place.
-void store_in_place(const char* op, const Tensor& target, const Tensor& result);
 
 /// Uninitialised memory for a factory function, which calls `finish_new` once it is filled.
 Tensor allocate_new(const char* op, IntList size, const TensorOptions& options, DType fallback);
@@ -37,14 +35,6 @@ inline Tensor finish_new(Tensor tensor, const TensorOptions& options) {
 /// Hands out memory that nothing has written. In deterministic mode, that holds NaN or the largest
 /// integer, so that a program which reads it still repeats its results.
 Tensor unwritten(Tensor tensor);
-
-/// Checks an `out=` target for a result, and gives it `geometry` unless it has that shape already.
-void prepare_out(const char* op, const Tensor& out, const Geometry& geometry, DType dtype,
-                 bool result_needs_grad);
-/// `out=` for ops that cannot compute straight into their target.
-void copy_to_out(const char* op, const Tensor& out, const Tensor& result);
-/// The same, if there is an `out=`, for a range. That fills a target of its length in any shape.
-Tensor deliver_range(const char* op, Tensor range, Into into);
 
 /// A view of `length` entries along `dim`. Unlike a subscript's, its bounds are trusted.
 Tensor narrow_unchecked(const Tensor& input, int64_t dim, int64_t start, int64_t length,

@@ -21,10 +21,7 @@ class HostCall {
   }
 
   [[nodiscard]] Tensor enter(const Tensor& operand) const {
-    if (operand.dtype() != dtype_) {
-      fail(op_, ": the operands must have the same dtype, but they are ", dtype_, " and ",
-           operand.dtype(), "; convert one with to()");
-    }
+    check_same_dtype(op_, dtype_, operand.dtype());
     return fetch(operand).to(compute_dtype(dtype_));
   }
 

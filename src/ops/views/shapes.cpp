@@ -52,18 +52,6 @@ std::vector<Tensor> no_tensors() { return {}; }
 
 }  // namespace
 
-Tensor recorded_as(const char* node, Tensor result) {
-  if (should_record(result))
-    attach(result, make_node(node, edges_of(result), [](const Tensor& grad) { return grad; }));
-  return result;
-}
-
-void check_same_dtype(const char* op, const Tensor& first, const Tensor& second) {
-  if (first.dtype() != second.dtype())
-    fail(op, ": the operands must have the same dtype, but they are ", first.dtype(), " and ",
-         second.dtype(), "; convert one with to()");
-}
-
 int64_t existing_dim(const char* op, const Tensor& input, int64_t dim) {
   if (input.dim() == 0)
     fail<IndexError>(op, ": asked for dimension ", dim, ", but the tensor has no dimensions");
@@ -74,15 +62,6 @@ std::vector<Tensor> each_of(TensorList tensors, Tensor (*change)(const Tensor&))
   std::vector<Tensor> results(tensors.size());
   std::ranges::transform(tensors, results.begin(), change);
   return results;
-}
-
-Tensor deliver(const char* op, Tensor result, Into into) {
-  if (into.target() == nullptr || into.in_place()) return result;
-  if (into.target()->dtype() != result.dtype())
-    fail(op, ": out= must have the result's dtype ", result.dtype(), ", not ",
-         into.target()->dtype());
-  copy_to_out(op, *into.target(), result);
-  return *into.target();
 }
 
 Tensor narrow(const Tensor& input, int64_t dim, int64_t start, int64_t length) {

@@ -28,8 +28,8 @@ Tensor checked_batch(const std::string& op, const Tensor& input, const Tensor& w
   if (bias && bias->shape() != IntList(outputs))
     fail(op, ": the bias must have the shape ", IntList(outputs), ", not ", bias->shape());
   if (input.dtype() == bool_) fail<NotImplementedError>(op, ": needs numbers, not bool");
-  require_dtype_of(op, input, "weight", weight);
-  if (bias) require_dtype_of(op, input, "bias", *bias);
+  check_same_dtype(op, input, weight, "the input and the weight");
+  if (bias) check_same_dtype(op, input, *bias, "the input and the bias");
   check_same_device(op.c_str(), backend_of(input), weight);
   if (bias) check_same_device(op.c_str(), backend_of(input), *bias);
   return batch;

@@ -17,7 +17,7 @@ void check_class_weights(const char* op, const Tensor& input, const OptionalTens
   if (weight->shape() != IntList(classes))
     fail(op, ": the weight must have an entry for each of the ", classes,
          " classes, not the shape ", weight->shape());
-  require_dtype_of(op, input, "weight", *weight);
+  check_same_dtype(op, input, *weight, "the input and the weight");
   check_same_device(op, backend_of(input), *weight);
 }
 
@@ -37,7 +37,7 @@ Tensor checked_classes(const char* op, const Tensor& input, const Tensor& target
   if (target.dtype() != int64 && target.dtype() != uint8)
     fail(op, ": the target must hold classes as int64 (Long), not ", target.dtype(),
          "; call long() first");
-  require_floating(op, input);
+  check_floating(op, input);
   check_same_device(op, backend_of(input), target);
   return contiguous_as(target.shape() == shape ? target : reshape(target, shape), int64);
 }
@@ -155,7 +155,7 @@ Tensor cross_entropy(const Tensor& input, const Tensor& target, const OptionalTe
   constexpr const char* op = "cross_entropy";
   if (std::isnan(label_smoothing) || label_smoothing < 0 || label_smoothing > 1)
     fail(op, ": label_smoothing must be between 0 and 1, not ", label_smoothing);
-  require_floating(op, input);
+  check_floating(op, input);
   const int64_t dim = class_dim(input);
   const double share = label_smoothing / static_cast<double>(input.size(dim));
   check_class_weights(op, input, weight);
@@ -192,7 +192,7 @@ Tensor ctc_loss(const Tensor& log_probs, const Tensor& targets, IntList input_le
   constexpr double kNever = -1e30;
   if (log_probs.dim() < 2 || log_probs.dim() > 3 || log_probs.numel() == 0)
     fail(op, ": log_probs must be (T, N, C) or (T, C), and not empty, but is ", log_probs.shape());
-  require_floating(op, log_probs);
+  check_floating(op, log_probs);
   if (kind_of(targets.dtype()) != Kind::Integer && !targets.is_floating_point())
     fail(op, ": the targets must be classes, not ", targets.dtype());
   const Tensor logs = widened(log_probs.dim() == 3 ? log_probs : unsqueeze(log_probs, 1));

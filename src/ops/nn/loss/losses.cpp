@@ -28,7 +28,7 @@ void check_binary_target(const char* op, const Tensor& input, const Tensor& targ
   if (input.shape() != target.shape())
     fail<ValueError>(op, ": the target size ", target.shape(),
                      " must be the same as the input size ", input.shape());
-  require_floating(op, input);
+  check_floating(op, input);
 }
 
 // A formula's values, without history.
@@ -222,7 +222,7 @@ Tensor binary_cross_entropy(const Tensor& input, const Tensor& target, const Opt
                             std::string_view reduction) {
   const char* op = kBinaryEntropy.op;
   check_binary_target(op, input, target);
-  require_dtype_of(op, input, "target", target);
+  check_same_dtype(op, input, target, "the input and the target");
   if (const no_grad guard; input.numel() > 0) {
     const auto is_within = [&](const Tensor& given) {
       const Tensor x = weight ? muted(given, expand(*weight, input.shape())) : given;

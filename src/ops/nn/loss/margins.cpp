@@ -6,14 +6,14 @@
 namespace rushlight::functional {
 
 Tensor soft_margin_loss(const Tensor& input, const Tensor& target, std::string_view reduction) {
-  require_floating("soft_margin_loss", input);
+  check_floating("soft_margin_loss", input);
   return reduced(-logsigmoid(widened(input) * expand(target, input.shape())), reduction,
                  input.dtype());
 }
 
 Tensor multilabel_soft_margin_loss(const Tensor& input, const Tensor& target,
                                    const OptionalTensor& weight, std::string_view reduction) {
-  require_floating("multilabel_soft_margin_loss", input);
+  check_floating("multilabel_soft_margin_loss", input);
   const Tensor x = widened(weight ? muted(input, *weight) : input);
   const Tensor y = weight ? muted(target, *weight) : target;
   const Tensor losses = weighed(logsigmoid(-x), y - 1) - weighed(logsigmoid(x), y);
@@ -78,7 +78,7 @@ Tensor multi_margin_loss(const Tensor& input, const Tensor& target, int64_t p, d
         ": needs an input of (N, C), a target of (N) and any weight of (C), but the first two are ",
         input.shape(), " and ", target.shape());
   }
-  require_floating(op, input);
+  check_floating(op, input);
   const Tensor classes = reshape(target, {x.size(0), 1});
   const auto row_losses = [p, margin](const Tensor& rows, const Tensor& wanted) {
     const Tensor scores = widened(rows);
@@ -99,7 +99,7 @@ Tensor multilabel_margin_loss(const Tensor& input, const Tensor& target,
   loss_reduction(reduction);  // a bad name is reported first
   if (input.dim() > 2 || (input.dim() > 0 && input.size(-1) == 0))
     fail(op, ": the input must be (C) or (N, C) with some classes, not ", input.shape());
-  require_floating(op, input);
+  check_floating(op, input);
   if (target.dtype() != int64)
     fail(op, ": the target must be int64, not ", target.dtype(), "; call long() first");
   const Tensor scores = atleast_2d(widened(input));

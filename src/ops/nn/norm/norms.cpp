@@ -30,7 +30,7 @@ Tensor checked(const char* op, const char* name, Optional parameter, const Tenso
 
 Affine checked_affine(const char* op, const Tensor& input, Optional weight, Optional bias,
                       IntList shape) {
-  require_floating(op, input);
+  check_floating(op, input);
   return {checked(op, "weight", weight, input, shape), checked(op, "bias", bias, input, shape)};
 }
 
@@ -195,7 +195,7 @@ Tensor rms_norm(const Tensor& input, IntList normalized_shape, Optional weight,
     fail<ValueError>(op, ": normalized_shape ", normalized_shape,
                      " has more dimensions than the input's shape ", input.shape());
   const int64_t length = row_length(op, input, normalized_shape);
-  if (!input.is_complex()) require_floating(op, input);
+  if (!input.is_complex()) check_floating(op, input);
   if (scale.defined() && scale.is_complex() && !input.is_complex())
     fail(op, ": a complex weight needs a complex input, not ", input.dtype());
   const double precision = real_dtype(input.dtype()) == float64

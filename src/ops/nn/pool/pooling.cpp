@@ -75,7 +75,7 @@ struct AdaptiveAxis {
 
 Dims adaptive_stops(const std::string& op, const Tensor& input, int64_t rank, IntList output_size) {
   check_images(op, input, rank);
-  require_floating(op, input);
+  check_floating(op, input);
   return per_axis(op, "output_size", output_size, rank, 0);
 }
 

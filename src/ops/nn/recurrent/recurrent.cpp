@@ -3,6 +3,7 @@
 #include <rushlight/recurrent.h>
 
 #include "ops/nn/recurrent/sweep.h"
+#include "ops/support/checks.h"
 #include "ops/support/common.h"
 #include "ops/table.h"
 
@@ -41,8 +42,7 @@ void prepare(const char* op, Cell cell, SweepOperands& x, int64_t batch, DType d
            batch, " sequences with input size ", x[kSweepInput].size(1), " and hidden size ",
            hidden);
     if (operand.dtype() != dtype)
-      fail(op, ": the input and ", kNames[slot], " must have the same dtype, but are ", dtype,
-           " and ", operand.dtype(), "; convert one with to()");
+      check_same_dtype(op, dtype, operand.dtype(), join({"the input and ", kNames[slot]}));
     operand = operand.to(compute_dtype(dtype));
   };
   check(kHiddenState, {batch, width});

@@ -163,8 +163,8 @@ Tensor grid_sample(const Tensor& input, const Tensor& grid, std::string_view mod
          "(N, d, h, w, 3), and at least one pixel; got ", input.shape(), " and ", grid.shape());
   }
   if (mode == "bicubic" && rank == 3) fail("grid_sample: bicubic sampling needs a 4D input");
-  require_floating("grid_sample", input);
-  require_dtype_of("grid_sample", input, "grid", grid);
+  check_floating("grid_sample", input);
+  check_same_dtype("grid_sample", input, grid, "the input and the grid");
 
   const Sampling sampling{std::string(mode), std::string(padding_mode), align_corners,
                           input.shape().after(2).copy()};

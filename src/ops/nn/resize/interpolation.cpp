@@ -278,7 +278,7 @@ Tensor interpolate(const Tensor& input, DimList size, const std::vector<double>&
   }
   per_axis("interpolate", "the output size", counts, rank, 1);
   if (mode == "area") return adaptive_avg_pool(input, rank, counts);
-  if (input.dtype() != uint8 || (blends && rank != 2)) require_floating("interpolate", input);
+  if (input.dtype() != uint8 || (blends && rank != 2)) check_floating("interpolate", input);
   const auto given = recompute_scale_factor ? std::span<const double>() : factors;
   const Resize resize{how, input.shape().after(2).copy(), counts,
                       factors_used(input, how, counts, given), suggested_format(input.geometry())};
