@@ -110,7 +110,7 @@ format: .venv/lint.installed
 	$(bin)/ruff format .
 
 clean:
-	rm -rf .venv build python/rushlight/*.so* python/rushlight/_C.pyi
+	rm -rf .venv build python/rushlight/*.so* python/rushlight/*.pyi
 
 # The package is imported from the checkout, so an edit to its Python needs no build.
 $(python):

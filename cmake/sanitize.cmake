@@ -35,7 +35,7 @@ endfunction()
 function(link_package folder)
   file(GLOB entries CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}/python/rushlight"
        "${PROJECT_SOURCE_DIR}/python/rushlight/*")
-  list(FILTER entries EXCLUDE REGEX "^(_C\\.|lib.*\\.(so|dylib)|__pycache__)")
+  list(FILTER entries EXCLUDE REGEX "^(_C\\.|_lazy_names|lib.*\\.(so|dylib)|__pycache__)")
   file(MAKE_DIRECTORY "${folder}")
   foreach(entry IN LISTS entries)
     file(CREATE_LINK "${PROJECT_SOURCE_DIR}/python/rushlight/${entry}" "${folder}/${entry}" SYMBOLIC)

@@ -77,14 +77,14 @@ def survey_pytorch() -> dict[str, Any]:
 
 def exists(path: str) -> bool:
     import rushlight
-    from rushlight._absent import is_absent
+    from rushlight._imports._absent import is_absent
 
     dotted = path.removeprefix("torch.")
     return is_present(rushlight, dotted) and not is_absent(resolve(rushlight, dotted))
 
 
 def state_of_module(path: str) -> str:
-    from rushlight._absent import is_absent
+    from rushlight._imports._absent import is_absent
 
     name = path.replace("torch", "rushlight", 1)
     try:

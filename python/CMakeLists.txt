@@ -21,12 +21,12 @@ file(COPY ${openblas_files} DESTINATION "${package_folder}")
 add_custom_command(
   OUTPUT "${package_folder}/_C.pyi"
   COMMAND Python::Interpreter "${CMAKE_CURRENT_SOURCE_DIR}/stubs/write_stub.py" $<TARGET_FILE:_C> "${package_folder}/_C.pyi"
-  DEPENDS _C stubs/write_stub.py stubs/_C.pyi.in)
+  DEPENDS _C stubs/write_stub.py stubs/_C.pyi.in rushlight/_imports/_lazy.py)
 add_custom_target(python ALL DEPENDS "${package_folder}/_C.pyi")
 
 if(SKBUILD)
   install(TARGETS _C DESTINATION rushlight COMPONENT python)
-  install(FILES "${package_folder}/_C.pyi" ${openblas_files} DESTINATION rushlight COMPONENT python)
+  install(FILES "${package_folder}/_C.pyi" "${package_folder}/_lazy_names.pyi" ${openblas_files} DESTINATION rushlight COMPONENT python)
 endif()
 
 # parity/run.py loads us beside PyTorch, whose Python may be another version. This builds quickly.

@@ -59,7 +59,7 @@ def differences(expected: object, found: object, path: str = "result") -> Iterat
 
 
 def replay(recording: dict[str, object], only: list[str]) -> bool:
-    from rushlight import _alias
+    from rushlight._imports import _alias
 
     _alias.install()
     total = failed = 0

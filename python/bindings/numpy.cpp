@@ -165,7 +165,7 @@ Tensor from_numpy(PyObject* array) {
     fail<TypeError>("from_numpy: expected np.ndarray, but got ", type_name(array),
                     "; use torch.as_tensor() for other data");
   Tensor shared = try_share(array);
-  if (!shared.defined()) call_helper("rushlight._numpy", "refuse_to_share", array);
+  if (!shared.defined()) call_helper("rushlight._core._numpy", "refuse_to_share", array);
   return warned_if_read_only(std::move(shared), Lender::Array);
 }
 
@@ -178,7 +178,7 @@ Tensor tensor_from_array(PyObject* array) {
   }
   return shared.defined()
              ? std::move(shared)
-             : from_numpy(call_helper("rushlight._numpy", "shareable_copy", array).get());
+             : from_numpy(call_helper("rushlight._core._numpy", "shareable_copy", array).get());
 }
 
 Object to_numpy(const Tensor& tensor) {

@@ -16,8 +16,10 @@ from types import FrameType
 from typing import Any
 
 import rushlight
-from rushlight import _C, _dtypes, _utils
-from rushlight._tensor import Tensor
+from rushlight import _C, _utils
+from rushlight._core import _dtypes
+from rushlight._core._tensor import Tensor
+from rushlight._imports._lazy import load
 
 
 def is_sending(caller: FrameType) -> bool:
@@ -49,17 +51,13 @@ class _Memory:
         before = _rebuild(self._as_written, dtype_name, geometry, False, None)
         return bool(_C._to_bytes(before) != _C._to_bytes(tensor))
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> Any:
         if is_sending(sys._getframe(1)):
-            from rushlight import _sending
-
-            return _sending.reduce_memory(self)
+            return load("_sending").reduce_memory(self)
         return self.by_value()
 
     def by_value(self) -> tuple[Any, ...]:
-        from rushlight.serialization import _legacy
-
-        self._written = _legacy.dump_bytes(self.bytes)
+        self._written = load("serialization._legacy").dump_bytes(self.bytes)
         return rushlight.storage._load_from_bytes, (self._written,)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> _Memory:

@@ -1,6 +1,6 @@
 """The controls of PyTorch's compiler. Rushlight runs eagerly, so they have no effect."""
 
-from rushlight._submodules import add_submodule
+from rushlight._imports._submodules import add_submodule
 from rushlight.compiler import allow_in_graph, disable, is_compiling, reset
 
 __all__ = ["allow_in_graph", "config", "disable", "graph_break", "is_compiling", "reset"]

@@ -2,6 +2,6 @@
 
 from types import SimpleNamespace
 
-from rushlight._submodules import add_submodule
+from rushlight._imports._submodules import add_submodule
 
 config = add_submodule(__name__, "config", cpp=SimpleNamespace(), triton=SimpleNamespace())

@@ -21,7 +21,7 @@ from multiprocessing.util import Finalize, is_exiting
 from typing import Any
 
 from rushlight import _C, _copying
-from rushlight._tensor import Tensor
+from rushlight._core._tensor import Tensor
 from rushlight.storage import UntypedStorage
 
 _KEY_BYTES = 16

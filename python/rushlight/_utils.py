@@ -11,8 +11,9 @@ from collections.abc import Callable
 from typing import Any
 
 import rushlight
-from rushlight import _C, _dtypes, _types
-from rushlight._tensor import Tensor
+from rushlight import _C
+from rushlight._core import _dtypes, _types
+from rushlight._core._tensor import Tensor
 from rushlight.storage import TypedStorage, UntypedStorage
 
 _MOST_EXPANDED_CODES = 1 << 16

@@ -7,8 +7,8 @@ from __future__ import annotations
 
 from contextlib import AbstractContextManager
 
-from rushlight import _types
-from rushlight._devices import DeviceFamily, DeviceLike, survey
+from rushlight._core import _types
+from rushlight._core._devices import DeviceFamily, DeviceLike, survey
 
 
 def _gpu_count(device_type: str) -> int:

@@ -16,7 +16,7 @@ def compile(model: Any = None, **options: object) -> Any:
     modules = sys.modules.get("rushlight.nn.modules.module")
     if modules is None or not isinstance(model, modules.Module):
         return model
-    from rushlight._compiled import OptimizedModule
+    from rushlight.nn.modules._compiled import OptimizedModule
 
     return model if isinstance(model, OptimizedModule) else OptimizedModule(model)
 

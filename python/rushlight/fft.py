@@ -1,6 +1,7 @@
 """Discrete Fourier transforms."""
 
-from rushlight import _C, _lazy
+from rushlight import _C
+from rushlight._imports import _lazy
 
 fft = _C.fft_fft
 fft2 = _C.fft_fft2

@@ -1,6 +1,6 @@
 """Rushlight does not trace models. Names import, and raise when called."""
 
-from rushlight import _absent
+from rushlight._imports import _absent
 
 __getattr__ = _absent.names_in(__name__, "use forward hooks to look inside a model")
 

@@ -12,7 +12,9 @@ from contextlib import contextmanager, nullcontext
 from typing import Any
 from urllib.parse import urlparse
 
-from rushlight import _absent, _download, serialization
+from rushlight import serialization
+from rushlight._core import _download
+from rushlight._imports import _absent
 
 __getattr__ = _absent.names_in(__name__, "define the model, and use hub.load_state_dict_from_url")
 

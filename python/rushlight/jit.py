@@ -3,7 +3,7 @@
 from typing import Any, TypeVar
 from typing import Final as Final
 
-from rushlight import _absent
+from rushlight._imports import _absent
 from rushlight.nn.modules.module import Module
 
 _Code = TypeVar("_Code")

@@ -1,7 +1,8 @@
 """Linear algebra on matrices, or on stacks of them whose leading dimensions broadcast."""
 
-from rushlight import _C, _lazy
+from rushlight import _C
 from rushlight._C import LinAlgError as LinAlgError
+from rushlight._imports import _lazy
 
 cholesky = _C.linalg_cholesky
 cholesky_ex = _C.linalg_cholesky_ex

@@ -1,6 +1,6 @@
 """Apple's GPUs, which Rushlight does not use. Portable programs ask about them, and seed them."""
 
-from rushlight import _absent
+from rushlight._imports import _absent
 
 __getattr__ = _absent.names_in(__name__, "use the device cpu, cuda or opencl")
 

@@ -7,7 +7,8 @@ from multiprocessing.reduction import ForkingPickler as _ForkingPickler
 from typing import Any
 
 import rushlight
-from rushlight import _copying, _ranks, _sending
+from rushlight import _copying, _sending
+from rushlight._core import _ranks
 
 _STRATEGIES = {"file_descriptor", "file_system"}
 # `_copying.is_sending` knows this pickler's `dumps`, but not a program's own call of `dump`.

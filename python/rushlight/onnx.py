@@ -1,6 +1,6 @@
 """Rushlight does not export to ONNX. Names can be imported from here, and raise when called."""
 
-from rushlight import _absent
+from rushlight._imports import _absent
 
 __getattr__ = _absent.names_in(__name__, "save the state_dict, and export it from PyTorch")
 

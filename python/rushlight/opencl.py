@@ -1,7 +1,7 @@
 """OpenCL devices, GPUs first, with the functions that `cuda` has."""
 
-from rushlight import _lazy
-from rushlight._devices import DeviceFamily
+from rushlight._core._devices import DeviceFamily
+from rushlight._imports import _lazy
 
 _family = DeviceFamily("opencl")
 

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from rushlight import _absent
+from rushlight._imports import _absent
 
 __getattr__ = _absent.names_in(__name__, "use python -m rushlight --profile")
 

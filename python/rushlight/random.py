@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-from rushlight import _lazy
 from rushlight._C import Generator as Generator
 from rushlight._C import default_generator as default_generator
 from rushlight._C import get_rng_state as get_rng_state
@@ -13,7 +12,8 @@ from rushlight._C import initial_seed as initial_seed
 from rushlight._C import manual_seed as manual_seed
 from rushlight._C import seed as seed
 from rushlight._C import set_rng_state as set_rng_state
-from rushlight._devices import DeviceFamily, DeviceLike
+from rushlight._core._devices import DeviceFamily, DeviceLike
+from rushlight._imports import _lazy
 
 
 @contextmanager

@@ -5,8 +5,9 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 
-from rushlight import _C, _types
-from rushlight._tensor import Tensor
+from rushlight import _C
+from rushlight._core import _types
+from rushlight._core._tensor import Tensor
 
 __all__ = ["load_file", "load_metadata", "save_file"]
 

@@ -1,6 +1,7 @@
 """Special functions, under SciPy's names."""
 
-from rushlight import _C, _lazy
+from rushlight import _C
+from rushlight._imports import _lazy
 
 chebyshev_polynomial_t = _C.special_chebyshev_polynomial_t
 chebyshev_polynomial_u = _C.special_chebyshev_polynomial_u

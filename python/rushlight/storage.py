@@ -8,8 +8,10 @@ import os
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from rushlight import _C, _dtypes, _types
-from rushlight._tensor import Tensor
+from rushlight import _C
+from rushlight._core import _dtypes, _types
+from rushlight._core._tensor import Tensor
+from rushlight._imports._lazy import load
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -39,9 +41,7 @@ def _map_file(filename: str | os.PathLike[str], shared: bool, nbytes: int) -> Te
 
 def _load_from_bytes(b: bytes) -> Any:
     """Pickles of tensors call this, under PyTorch's name for it."""
-    from rushlight.serialization import _legacy
-
-    return _legacy.load_storage(b)
+    return load("serialization._legacy").load_storage(b)
 
 
 class _Storage:
@@ -186,10 +186,8 @@ class TypedStorage(_Storage):
         return TypedStorage(wrap_storage=copy.deepcopy(self._untyped, memo), dtype=self._dtype)
 
     def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
-        from rushlight import _utils, serialization
-
-        _utils.follow_alias()
-        serialization.save(self, file := io.BytesIO(), _use_new_zipfile_serialization=False)
+        load("_utils").follow_alias()
+        load("serialization").save(self, file := io.BytesIO(), _use_new_zipfile_serialization=False)
         return _load_from_bytes, (file.getvalue(),)
 
     def __repr__(self) -> str:

@@ -7,8 +7,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from rushlight import _C, _dtypes, _types
-from rushlight._tensor import Tensor
+from rushlight import _C
+from rushlight._core import _dtypes, _types
+from rushlight._core._tensor import Tensor
 
 __all__ = ["assert_close"]
 

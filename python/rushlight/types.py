@@ -2,9 +2,9 @@
 
 from typing import TypeAlias
 
-from rushlight import _types
 from rushlight._C import Size
-from rushlight._tensor import Tensor
+from rushlight._core import _types
+from rushlight._core._tensor import Tensor
 
 __all__ = ["Device", "Number", "Tensor"]
 

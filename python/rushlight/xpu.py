@@ -1,6 +1,6 @@
 """Intel's GPUs, which Rushlight reaches only as `opencl` devices."""
 
-from rushlight import _absent
+from rushlight._imports import _absent
 from rushlight.mps import device_count, empty_cache, is_available, manual_seed
 
 __all__ = ["device_count", "empty_cache", "is_available", "manual_seed", "manual_seed_all"]

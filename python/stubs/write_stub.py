@@ -1,6 +1,7 @@
-"""Write the type stub of the extension from its op table: write_stub.py EXTENSION STUB."""
+"""Write the type stubs of the op table and of the lazy names: write_stub.py EXTENSION STUB."""
 
 import importlib.util
+import runpy
 import sys
 import textwrap
 from pathlib import Path
@@ -160,6 +161,15 @@ def built_in_members() -> list[str]:
     ]
 
 
+def lazy_names() -> str:
+    table = runpy.run_path(str(Path(__file__).parents[1] / "rushlight/_imports/_lazy.py"))
+    homes = {"rushlight": table["SUBMODULES"]}
+    homes |= {f"rushlight.{home}": names for home, names in table["MEMBERS"].items()}
+    found = [(home, name) for home, names in homes.items() for name in names.split()]
+    imports = "".join(f"from {home} import {name}\n" for home, name in found)
+    return f"{imports}\n__all__ = {[name for _, name in found]}\n"
+
+
 def main(extension: str, stub: str) -> None:
     spec = importlib.util.spec_from_file_location("rushlight._C", extension)
     if spec is None:
@@ -176,6 +186,7 @@ def main(extension: str, stub: str) -> None:
         functions="\n".join(definitions(*op) for op in ops if not op[1]),
     )
     Path(stub).write_text(text, encoding="utf-8")
+    Path(stub).with_name("_lazy_names.pyi").write_text(lazy_names(), encoding="utf-8")
 
 
 if __name__ == "__main__":

@@ -7,10 +7,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations, islice, pairwise, product
 
-from rushlight import _C, _types
+from rushlight import _C
+from rushlight._core import _types
+from rushlight._core._tensor import Tensor
 from rushlight._explain import words
 from rushlight._explain.placement import Block, Index, Placement, blocks_of
-from rushlight._tensor import Tensor
 
 _WHOLE_MAP = 48  # a block of up to this many positions is shown in full
 _WINDOW_LETTERS = 72  # and of a longer one, about as many as fit in this

@@ -10,8 +10,8 @@ import sys
 import textwrap
 from collections.abc import Iterable, Mapping
 
+from rushlight._core._tensor import Tensor
 from rushlight._explain import scope, steps, words
-from rushlight._tensor import Tensor
 
 _MOST_INPUTS = 8
 _BOX_LETTERS = 48

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import sys
 
+from rushlight._core._tensor import Tensor
 from rushlight._explain import facts, picture, scope, words
-from rushlight._tensor import Tensor
 
 _TEXT_WIDTH = 96
 

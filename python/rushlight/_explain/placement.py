@@ -7,8 +7,9 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from functools import cached_property
 
-from rushlight import _C, _dtypes
-from rushlight._tensor import Tensor
+from rushlight import _C
+from rushlight._core import _dtypes
+from rushlight._core._tensor import Tensor
 
 Index = tuple[int, ...]
 

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 from types import FrameType
 
-from rushlight._tensor import Tensor
+from rushlight._core._tensor import Tensor
 
 
 def named_tensors(frame: FrameType) -> Iterator[tuple[str, Tensor]]:

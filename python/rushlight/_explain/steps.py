@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from rushlight import _C
+from rushlight._core._tensor import Tensor
 from rushlight._explain import words
-from rushlight._tensor import Tensor
 
 _MOST_LISTED = 4
 

@@ -10,8 +10,9 @@ from contextlib import ContextDecorator
 from typing import Any, NamedTuple
 
 import rushlight
-from rushlight import _C, _dtypes, _tree, _types
-from rushlight._tensor import Tensor
+from rushlight import _C
+from rushlight._core import _dtypes, _tree, _types
+from rushlight._core._tensor import Tensor
 
 _RUNNING = ("cpu", "cuda", "opencl")
 _OTHERS = ("mps", "xpu")  # which portable programs name, to leave autocast off

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import rushlight
-from rushlight import _C, _dtypes
-from rushlight._tensor import Tensor
+from rushlight import _C
+from rushlight._core import _dtypes
+from rushlight._core._tensor import Tensor
 
 
 @dataclass

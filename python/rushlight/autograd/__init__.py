@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from rushlight import _C, _lazy
-from rushlight._grad_mode import enable_grad, inference_mode, no_grad, set_grad_enabled
-from rushlight._tensor import Tensor
+from rushlight import _C
+from rushlight._core._grad_mode import enable_grad, inference_mode, no_grad, set_grad_enabled
+from rushlight._core._tensor import Tensor
+from rushlight._imports import _lazy
 from rushlight.autograd import function, functional, graph
 from rushlight.autograd._jacobians import stack_rows
 from rushlight.autograd.anomaly_mode import detect_anomaly, set_detect_anomaly

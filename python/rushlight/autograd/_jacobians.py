@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from rushlight import _C
-from rushlight._tensor import Tensor
+from rushlight._core._tensor import Tensor
 
 
 def pull_back(

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 from rushlight import _C
-from rushlight._grad_mode import no_grad
-from rushlight._tensor import Tensor
+from rushlight._core._grad_mode import no_grad
+from rushlight._core._tensor import Tensor
 
 __all__ = ["BackwardCFunction", "Function", "FunctionCtx", "FunctionMeta", "once_differentiable"]
 

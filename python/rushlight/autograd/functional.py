@@ -11,8 +11,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from rushlight import _C
-from rushlight._grad_mode import enable_grad
-from rushlight._tensor import Tensor
+from rushlight._core._grad_mode import enable_grad
+from rushlight._core._tensor import Tensor
 from rushlight.autograd._jacobians import jacobian_rows, or_zeros, pull_back
 
 __all__ = ["hessian", "hvp", "jacobian", "jvp", "vhp", "vjp"]

@@ -1,5 +1,5 @@
 """The contexts that turn recording on and off."""
 
-from rushlight._grad_mode import enable_grad, inference_mode, no_grad, set_grad_enabled
+from rushlight._core._grad_mode import enable_grad, inference_mode, no_grad, set_grad_enabled
 
 __all__ = ["enable_grad", "inference_mode", "no_grad", "set_grad_enabled"]

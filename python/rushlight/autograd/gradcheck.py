@@ -11,9 +11,10 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from rushlight import _C, _dtypes, _tree
-from rushlight._grad_mode import enable_grad
-from rushlight._tensor import Tensor
+from rushlight import _C
+from rushlight._core import _dtypes, _tree
+from rushlight._core._grad_mode import enable_grad
+from rushlight._core._tensor import Tensor
 from rushlight.autograd._jacobians import or_zeros, pull_back, unit_like
 from rushlight.autograd.function import Function
 

@@ -1,6 +1,6 @@
 """The CPU, with the queries that programs ask of any device."""
 
-from rushlight import _lazy
+from rushlight._imports import _lazy
 
 __getattr__ = _lazy.submodule_finder(__name__)
 

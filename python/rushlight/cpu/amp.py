@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from rushlight import _dtypes, _types, amp
+from rushlight import amp
+from rushlight._core import _dtypes, _types
 
 
 class autocast(amp.autocast):

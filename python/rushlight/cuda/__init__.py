@@ -1,9 +1,10 @@
 """NVIDIA GPUs. The driver is opened on first use."""
 
-from rushlight import _dtypes, _lazy
 from rushlight._C import OutOfMemoryError as OutOfMemoryError
-from rushlight._devices import DeviceFamily
-from rushlight._typed_tensors import typed_constructor
+from rushlight._core import _dtypes
+from rushlight._core._devices import DeviceFamily
+from rushlight._core._typed_tensors import typed_constructor
+from rushlight._imports import _lazy
 from rushlight.cuda.streams import Event as Event
 from rushlight.cuda.streams import Stream as Stream
 from rushlight.cuda.streams import current_stream as current_stream

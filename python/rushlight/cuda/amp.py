@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from functools import partial
 
-from rushlight import _dtypes, _types, amp
-from rushlight._submodules import add_submodules
+from rushlight import amp
+from rushlight._core import _dtypes, _types
+from rushlight._imports._submodules import add_submodules
 
 custom_fwd = partial(amp.custom_fwd, device_type="cuda")
 custom_bwd = partial(amp.custom_bwd, device_type="cuda")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from contextlib import AbstractContextManager, nullcontext
 
-from rushlight._devices import DeviceFamily, DeviceLike
+from rushlight._core._devices import DeviceFamily, DeviceLike
 
 _family = DeviceFamily("cuda")
 

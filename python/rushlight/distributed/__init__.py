@@ -7,7 +7,7 @@ import os as _os
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 import rushlight as _rushlight
-from rushlight import _absent
+from rushlight._imports import _absent
 from rushlight.distributed import _submodules
 from rushlight.distributed._collectives import (
     all_gather,

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from datetime import timedelta
 
 from rushlight import _C
-from rushlight._dtypes import int64
-from rushlight._tensor import Tensor
+from rushlight._core._dtypes import int64
+from rushlight._core._tensor import Tensor
 from rushlight.distributed import _job, _transfers
 from rushlight.distributed._group import ProcessGroup
 from rushlight.distributed._reductions import ReduceOp, Reduction, ScaledSum

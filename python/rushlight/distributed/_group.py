@@ -12,7 +12,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from rushlight._tensor import Tensor
+from rushlight._core._tensor import Tensor
 from rushlight.distributed import _job
 from rushlight.distributed._errors import DistBackendError
 from rushlight.distributed._work import Steps, Wait, Work, is_quiet, wait_for_peers

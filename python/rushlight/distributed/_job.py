@@ -20,7 +20,8 @@ from collections.abc import Callable, Hashable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from rushlight import _ranks
+from rushlight._core import _ranks
+from rushlight._imports._lazy import load
 from rushlight.distributed._errors import DistBackendError
 
 FAREWELL_TAG = 0
@@ -107,8 +108,6 @@ def farewells() -> dict[int, Farewell]:
 
 
 def _leave() -> None:
-    from rushlight.distributed import _work
-
     if not is_running():
         return
     if _status:
@@ -116,7 +115,8 @@ def _leave() -> None:
     others = [rank for rank in range(control.size) if rank != control.rank]
     with lock:
         sent = [control.isend((control.rank, collectives_begun), to, FAREWELL_TAG) for to in others]
-    _work.finish_all(lambda: MPI.Request.Testall(sent) & (len(farewells()) == len(others)))
+    finish_all = load("distributed._work").finish_all
+    finish_all(lambda: MPI.Request.Testall(sent) & (len(farewells()) == len(others)))
     lock.acquire()  # for good, since a daemon thread may still be waiting
     MPI.Finalize()
 

@@ -9,8 +9,9 @@ from __future__ import annotations
 from array import array
 from collections.abc import Callable, Sequence
 
-from rushlight import _C, _types
-from rushlight._tensor import Tensor
+from rushlight import _C
+from rushlight._core import _types
+from rushlight._core._tensor import Tensor
 from rushlight.distributed import _job
 from rushlight.distributed._errors import DistBackendError
 from rushlight.distributed._group import SPARE_TAGS, ProcessGroup

@@ -9,7 +9,7 @@ from typing import Any
 
 import rushlight
 from rushlight import _C
-from rushlight._tensor import Tensor
+from rushlight._core._tensor import Tensor
 from rushlight.distributed import _messages, _transfers
 from rushlight.distributed._group import ProcessGroup
 from rushlight.distributed._work import Steps

@@ -6,8 +6,8 @@ import enum
 from typing import Any, NamedTuple
 
 import rushlight
-from rushlight._tensor import Tensor
-from rushlight._types import dtype
+from rushlight._core._tensor import Tensor
+from rushlight._core._types import dtype
 from rushlight.distributed import _job, _transfers
 from rushlight.distributed._group import ProcessGroup
 from rushlight.distributed._work import Steps, Wait

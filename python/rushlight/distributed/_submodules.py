@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import Any, TypeVar
 
-from rushlight import _absent
-from rushlight._submodules import add_submodule
+from rushlight._imports import _absent
+from rushlight._imports._submodules import add_submodule
 from rushlight.distributed._world import _get_default_group
 
 REMEDY = "docs/cluster.md says what there is"

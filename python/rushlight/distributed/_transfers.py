@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from rushlight import _C
-from rushlight._tensor import Tensor
+from rushlight._core._tensor import Tensor
 from rushlight.distributed import _job
 from rushlight.distributed._group import ProcessGroup
 from rushlight.distributed._work import Steps, Wait

@@ -16,7 +16,7 @@ from collections.abc import Callable, Generator, Sequence
 from datetime import timedelta
 from typing import Any, NamedTuple
 
-from rushlight._tensor import Tensor
+from rushlight._core._tensor import Tensor
 from rushlight.distributed import _job
 from rushlight.distributed._errors import DistBackendError
 

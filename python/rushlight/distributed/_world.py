@@ -10,7 +10,7 @@ from datetime import timedelta
 from typing import Any, Literal
 
 import rushlight
-from rushlight import _ranks
+from rushlight._core import _ranks
 from rushlight.distributed import _job
 from rushlight.distributed._errors import DistBackendError
 from rushlight.distributed._group import ProcessGroup

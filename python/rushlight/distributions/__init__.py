@@ -2,7 +2,7 @@
 
 import sys as _sys
 
-from rushlight import _lazy
+from rushlight._imports import _lazy
 from rushlight.distributions import constraints as constraints
 from rushlight.distributions import kl as kl
 from rushlight.distributions import transforms as transforms

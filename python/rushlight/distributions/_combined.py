@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from rushlight._grad_mode import no_grad
-from rushlight._tensor import Tensor
+from rushlight._core._grad_mode import no_grad
+from rushlight._core._tensor import Tensor
 from rushlight.distributions import constraints
 from rushlight.distributions._categories import Categorical
 from rushlight.distributions.distribution import Distribution, _Shape

@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 
 from rushlight import _C
-from rushlight._tensor import Tensor
-from rushlight._type_info import finfo
+from rushlight._core._tensor import Tensor
+from rushlight._core._type_info import finfo
 from rushlight.distributions import constraints
 from rushlight.distributions.distribution import Distribution, _Shape
 from rushlight.distributions.utils import _doubled, _narrowed, broadcast_all

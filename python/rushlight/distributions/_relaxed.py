@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from rushlight import _C
-from rushlight._tensor import Tensor
+from rushlight._core._tensor import Tensor
 from rushlight.distributions import constraints
 from rushlight.distributions._categories import _Tally
 from rushlight.distributions._counts import _Parameter, _Trials

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from rushlight import _C
-from rushlight._tensor import Tensor
+from rushlight._core._tensor import Tensor
 from rushlight.distributions import constraints
 from rushlight.distributions.constraints import _with_event_dim
 from rushlight.distributions.distribution import _Shape

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from rushlight import _C
-from rushlight._grad_mode import no_grad
-from rushlight._tensor import Tensor
-from rushlight._type_info import finfo
+from rushlight._core._grad_mode import no_grad
+from rushlight._core._tensor import Tensor
+from rushlight._core._type_info import finfo
 from rushlight.distributions import constraints
 from rushlight.distributions._combined import Independent
 from rushlight.distributions._location_scale import Cauchy, Normal, Uniform

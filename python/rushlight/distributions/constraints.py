@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from rushlight import _C
-from rushlight._tensor import Tensor
+from rushlight._core._tensor import Tensor
 
 _Bound = Tensor | float
 

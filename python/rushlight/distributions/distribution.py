@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from typing import Any, ClassVar, TypeVar
 
 from rushlight._C import Size
-from rushlight._grad_mode import no_grad
-from rushlight._tensor import Tensor
+from rushlight._core._grad_mode import no_grad
+from rushlight._core._tensor import Tensor
 from rushlight.distributions.constraints import Constraint, _Dependent
 from rushlight.distributions.utils import lazy_property
 

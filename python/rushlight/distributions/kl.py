@@ -9,7 +9,7 @@ from itertools import product
 from typing import Any, TypeVar
 
 from rushlight import _C
-from rushlight._tensor import Tensor
+from rushlight._core._tensor import Tensor
 from rushlight.distributions._categories import Categorical, OneHotCategorical
 from rushlight.distributions._combined import Independent
 from rushlight.distributions._counts import Bernoulli, Binomial, Geometric, Poisson

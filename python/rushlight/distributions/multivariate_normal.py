@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 
 from rushlight import _C
-from rushlight._shapes import broadcast_shapes
-from rushlight._tensor import Tensor
+from rushlight._core._tensor import Tensor
+from rushlight._python_ops._shapes import broadcast_shapes
 from rushlight.distributions import constraints
 from rushlight.distributions.distribution import Distribution, _Shape
 from rushlight.distributions.utils import (

@@ -6,9 +6,9 @@ import math
 from typing import Any
 
 from rushlight import _C
-from rushlight._shapes import broadcast_shapes
-from rushlight._tensor import Tensor
-from rushlight._type_info import finfo
+from rushlight._core._tensor import Tensor
+from rushlight._core._type_info import finfo
+from rushlight._python_ops._shapes import broadcast_shapes
 from rushlight.distributions import constraints
 from rushlight.distributions._transform import (
     ComposeTransform,

@@ -7,9 +7,9 @@ from numbers import Number
 from typing import Any, Generic, TypeVar
 
 from rushlight import _C
-from rushlight._grad_mode import enable_grad
-from rushlight._tensor import Tensor
-from rushlight._type_info import finfo
+from rushlight._core._grad_mode import enable_grad
+from rushlight._core._tensor import Tensor
+from rushlight._core._type_info import finfo
 
 _T = TypeVar("_T")
 

@@ -11,9 +11,10 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from rushlight import _C, _tree
-from rushlight._grad_mode import inference_mode
-from rushlight._tensor import Tensor
+from rushlight import _C
+from rushlight._core import _tree
+from rushlight._core._grad_mode import inference_mode
+from rushlight._core._tensor import Tensor
 from rushlight.autograd._jacobians import jacobian_rows, or_zeros, pull_back
 
 _Function = Callable[..., Any]

@@ -6,8 +6,9 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from rushlight import _C, _tree
-from rushlight._tensor import Tensor
+from rushlight import _C
+from rushlight._core import _tree
+from rushlight._core._tensor import Tensor
 
 
 def _dims_for(name: str, dims: Any, tree: Any) -> list[int | None]:

@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING
 
-from rushlight._lazy import submodule_finder
-from rushlight._submodules import add_submodules
+from rushlight._imports._lazy import submodule_finder
+from rushlight._imports._submodules import add_submodules
 from rushlight.optim._adam import Adam, Adamax, AdamW, NAdam, RAdam
 from rushlight.optim._adaptive import Adadelta, Adagrad, RMSprop, Rprop
 from rushlight.optim._descent import ASGD, SGD

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from rushlight._tensor import Tensor
+from rushlight._core._tensor import Tensor
 from rushlight.optim._elementwise import Elementwise
 from rushlight.optim.optimizer import ParamsT
 

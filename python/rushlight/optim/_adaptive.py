@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import rushlight
-from rushlight._tensor import Tensor
+from rushlight._core._tensor import Tensor
 from rushlight.optim._elementwise import Elementwise, counter
 from rushlight.optim._options import require
 from rushlight.optim.optimizer import ParamsT

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from rushlight._tensor import Tensor
+from rushlight._core._tensor import Tensor
 from rushlight.optim._elementwise import Elementwise
 from rushlight.optim.optimizer import ParamsT
 

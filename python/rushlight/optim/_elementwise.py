@@ -6,7 +6,7 @@ from typing import Any
 
 import rushlight
 from rushlight._C import _optimizer_step
-from rushlight._tensor import Tensor
+from rushlight._core._tensor import Tensor
 from rushlight.optim._options import Closure, check_not_negative, evaluate, require
 from rushlight.optim.optimizer import Optimizer, ParamsT
 

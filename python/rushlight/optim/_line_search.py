@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
-from rushlight._tensor import Tensor
+from rushlight._core._tensor import Tensor
 
 _DECREASE = 1e-4  # the share of the decrease promised by the first slope that a step must give
 _FLATNESS = 0.9  # the share of that slope which may be left

@@ -6,8 +6,8 @@ import math
 from typing import Any
 
 import rushlight
-from rushlight._grad_mode import no_grad
-from rushlight._tensor import Tensor
+from rushlight._core._grad_mode import no_grad
+from rushlight._core._tensor import Tensor
 from rushlight.optim._elementwise import WideState
 from rushlight.optim._options import Closure, check_not_negative, evaluate, require
 from rushlight.optim.optimizer import Optimizer, ParamsT

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from rushlight._grad_mode import enable_grad
-from rushlight._tensor import Tensor
+from rushlight._core._grad_mode import enable_grad
+from rushlight._core._tensor import Tensor
 
 Closure = Callable[[], Any]
 

@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Iterable, Sequence
 from typing import Any, SupportsFloat
 
-from rushlight._tensor import Tensor
+from rushlight._core._tensor import Tensor
 from rushlight.optim._options import require
 from rushlight.optim.optimizer import Optimizer
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 import rushlight
-from rushlight._grad_mode import no_grad
-from rushlight._tensor import Tensor
+from rushlight._core._grad_mode import no_grad
+from rushlight._core._tensor import Tensor
 from rushlight.optim._options import Closure, check_not_negative, evaluate
 from rushlight.optim.optimizer import Optimizer, ParamsT
 

@@ -7,9 +7,9 @@ from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from rushlight import _types
 from rushlight._C import _optimizer_zero_grad
-from rushlight._tensor import Tensor
+from rushlight._core import _types
+from rushlight._core._tensor import Tensor
 from rushlight.utils.hooks import RemovableHandle
 
 __all__ = ["Optimizer", "register_optimizer_step_post_hook", "register_optimizer_step_pre_hook"]

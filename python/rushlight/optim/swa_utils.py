@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import rushlight
-from rushlight._grad_mode import no_grad
-from rushlight._tensor import Tensor
+from rushlight._core._grad_mode import no_grad
+from rushlight._core._tensor import Tensor
 from rushlight.nn.modules.module import Module
 from rushlight.optim._cycles import half_cosine
 from rushlight.optim._options import require

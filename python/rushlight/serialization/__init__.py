@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from typing import IO, Any, TypeAlias
 
-from rushlight import _files
+from rushlight._core import _files
 from rushlight.serialization import _archive, _legacy, _loading, _saving
 
 __all__ = [

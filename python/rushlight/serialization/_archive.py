@@ -12,8 +12,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import IO
 
-from rushlight import _C, _dtypes, _types
-from rushlight._tensor import Tensor
+from rushlight import _C
+from rushlight._core import _dtypes, _types
+from rushlight._core._tensor import Tensor
 from rushlight.serialization._saving import Record
 from rushlight.storage import UntypedStorage
 

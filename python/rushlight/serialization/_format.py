@@ -7,8 +7,9 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from rushlight import _C, _dtypes, _typed_tensors, _types, _utils
-from rushlight._tensor import Tensor
+from rushlight import _C, _utils
+from rushlight._core import _dtypes, _typed_tensors, _types
+from rushlight._core._tensor import Tensor
 from rushlight.storage import TypedStorage, UntypedStorage
 from rushlight.torch_version import TorchVersion
 

@@ -13,8 +13,9 @@ import sys
 from collections.abc import Sequence
 from typing import IO, Any
 
-from rushlight import _C, _types
-from rushlight._tensor import Tensor
+from rushlight import _C
+from rushlight._core import _types
+from rushlight._core._tensor import Tensor
 from rushlight.serialization import _archive, _format, _limits, _loading
 from rushlight.serialization._archive import Container
 from rushlight.serialization._saving import Record

@@ -13,8 +13,9 @@ from functools import partial
 from typing import Any, ClassVar
 
 import rushlight
-from rushlight import _C, _types, _utils
-from rushlight._tensor import Tensor
+from rushlight import _C, _utils
+from rushlight._core import _types
+from rushlight._core._tensor import Tensor
 from rushlight.serialization import _format, _limits
 from rushlight.serialization._archive import Container, LoadError
 from rushlight.storage import TypedStorage, UntypedStorage

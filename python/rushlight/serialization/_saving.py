@@ -9,8 +9,9 @@ from collections import OrderedDict
 from types import FunctionType
 from typing import Any, NamedTuple
 
-from rushlight import _C, _copying, _dtypes, _types, _utils
-from rushlight._tensor import Tensor
+from rushlight import _C, _copying, _utils
+from rushlight._core import _dtypes, _types
+from rushlight._core._tensor import Tensor
 from rushlight.serialization import _format
 from rushlight.storage import TypedStorage, UntypedStorage
 from rushlight.torch_version import TorchVersion

@@ -1,6 +1,6 @@
 """Utilities around tensors. The larger ones are imported on first use."""
 
-from rushlight import _lazy
+from rushlight._imports import _lazy
 from rushlight.utils import dlpack, hooks
 
 __all__ = ["dlpack", "hooks"]

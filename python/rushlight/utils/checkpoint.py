@@ -12,10 +12,11 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from typing import Any, NoReturn
 
-from rushlight import _C, _tree, autograd
-from rushlight._devices import DeviceFamily
-from rushlight._grad_mode import enable_grad
-from rushlight._tensor import Tensor
+from rushlight import _C, autograd
+from rushlight._core import _tree
+from rushlight._core._devices import DeviceFamily
+from rushlight._core._grad_mode import enable_grad
+from rushlight._core._tensor import Tensor
 from rushlight.amp.autocast_mode import autocast, get_autocast_dtype, is_autocast_enabled
 from rushlight.autograd.function import Function, once_differentiable
 

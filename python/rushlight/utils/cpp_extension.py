@@ -1,5 +1,5 @@
 """Rushlight builds no extensions. Names import, and raise when called."""
 
-from rushlight import _absent
+from rushlight._imports import _absent
 
 __getattr__ = _absent.names_in(__name__, "subclass autograd.Function")

@@ -5,8 +5,9 @@ from __future__ import annotations
 import enum
 from typing import Any
 
-from rushlight import _C, _types
-from rushlight._tensor import Tensor
+from rushlight import _C
+from rushlight._core import _types
+from rushlight._core._tensor import Tensor
 
 __all__ = ["DLDeviceType", "from_dlpack", "to_dlpack"]
 

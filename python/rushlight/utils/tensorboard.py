@@ -7,8 +7,8 @@ import os
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-from rushlight import _dtypes, _tree
-from rushlight._tensor import Tensor
+from rushlight._core import _dtypes, _tree
+from rushlight._core._tensor import Tensor
 
 try:
     import tensorboardX  # type: ignore[import-not-found, import-untyped, unused-ignore]

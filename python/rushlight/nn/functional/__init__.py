@@ -1,6 +1,6 @@
 """The functions behind the layers and losses of `nn`."""
 
-from rushlight import _lazy
+from rushlight._imports import _lazy
 from rushlight.nn.functional._activations import *
 from rushlight.nn.functional._attention import *
 from rushlight.nn.functional._layers import *

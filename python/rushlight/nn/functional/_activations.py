@@ -3,8 +3,8 @@
 import warnings
 
 from rushlight import _C
-from rushlight._tensor import Tensor
-from rushlight._types import dtype as DType
+from rushlight._core._tensor import Tensor
+from rushlight._core._types import dtype as DType
 
 celu_ = _C.celu_
 dropout = _C._nn_dropout

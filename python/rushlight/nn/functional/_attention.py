@@ -8,7 +8,7 @@ from types import SimpleNamespace
 from typing import Any
 
 import rushlight
-from rushlight._tensor import Tensor
+from rushlight._core._tensor import Tensor
 from rushlight.nn.functional._layers import linear, pad, scaled_dot_product_attention
 
 __all__ = ["multi_head_attention_forward"]

@@ -3,8 +3,9 @@
 import warnings
 from collections.abc import Sequence
 
-from rushlight import _C, _dtypes
-from rushlight._tensor import Tensor
+from rushlight import _C
+from rushlight._core import _dtypes
+from rushlight._core._tensor import Tensor
 
 batch_norm = _C._nn_batch_norm
 bilinear = _C.bilinear

@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Callable, Sequence
 
 from rushlight import _C
-from rushlight._tensor import Tensor
+from rushlight._core._tensor import Tensor
 
 
 def _chosen(size_average: bool | None, reduce: bool | None, reduction: str) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from rushlight import _C
-from rushlight._tensor import Tensor
+from rushlight._core._tensor import Tensor
 
 _Ints = int | Sequence[int]
 _OutputSize = int | Sequence[int | None]

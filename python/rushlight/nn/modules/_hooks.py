@@ -8,8 +8,8 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import rushlight
-from rushlight import _tree
-from rushlight._tensor import Tensor
+from rushlight._core import _tree
+from rushlight._core._tensor import Tensor
 from rushlight.autograd.function import Function
 from rushlight.nn.modules._registration import Hookable, global_hooks
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import rushlight
-from rushlight._tensor import Tensor
+from rushlight._core._tensor import Tensor
 from rushlight.nn import functional as F
 from rushlight.nn.modules._layer import ScaleAndShift
 from rushlight.nn.modules.lazy import LazyModuleMixin

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from rushlight._C import _describe_module, _shorten_module_slots
-from rushlight._tensor import Tensor
+from rushlight._core._tensor import Tensor
 from rushlight.nn.modules._conversion import Convertible
 from rushlight.nn.modules._registration import CALL_HOOKS, HOOK_TABLES, Hookable, global_hooks
 from rushlight.nn.modules._registration import _WrappedHook as _WrappedHook

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from rushlight._tensor import Tensor
+from rushlight._core._tensor import Tensor
 from rushlight.nn import functional as F
 from rushlight.nn.modules._layer import Sizes, per_dimension
 from rushlight.nn.modules.module import Module

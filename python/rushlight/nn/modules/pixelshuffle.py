@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from rushlight._submodules import add_submodule, adopt
-from rushlight._tensor import Tensor
+from rushlight._core._tensor import Tensor
+from rushlight._imports._submodules import add_submodule, adopt
 from rushlight.nn import functional as F
 from rushlight.nn.modules._layer import Layer
 

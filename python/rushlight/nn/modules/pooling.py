@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from rushlight._tensor import Tensor
+from rushlight._core._tensor import Tensor
 from rushlight.nn import functional as F
 from rushlight.nn.modules._layer import Layer, Sizes, per_dimension
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import rushlight
 from rushlight import _C
-from rushlight._tensor import Tensor
+from rushlight._core._tensor import Tensor
 from rushlight.nn.modules._layer import (
     Sizes,
     changed_settings,

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 import rushlight
-from rushlight._tensor import Tensor
+from rushlight._core._tensor import Tensor
 from rushlight.nn import functional as F
 from rushlight.nn import init
 from rushlight.nn.modules._attention import MultiheadAttention

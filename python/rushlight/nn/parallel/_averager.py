@@ -9,8 +9,9 @@ from collections.abc import Callable
 from typing import Any
 
 import rushlight
-from rushlight import _C, _tree
-from rushlight._tensor import Tensor
+from rushlight import _C
+from rushlight._core import _tree
+from rushlight._core._tensor import Tensor
 from rushlight.autograd.function import Function
 from rushlight.distributed import _job
 from rushlight.distributed._group import ProcessGroup

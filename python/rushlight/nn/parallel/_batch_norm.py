@@ -6,7 +6,7 @@ from typing import Any
 
 import rushlight
 from rushlight import _C, distributed
-from rushlight._tensor import Tensor
+from rushlight._core._tensor import Tensor
 from rushlight.autograd.function import Function, once_differentiable
 from rushlight.distributed import ProcessGroup
 

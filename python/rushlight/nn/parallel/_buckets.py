@@ -6,8 +6,8 @@ import functools
 from collections.abc import Callable, Iterable, Iterator
 
 from rushlight import _C
-from rushlight._tensor import Tensor
-from rushlight._types import dtype
+from rushlight._core._tensor import Tensor
+from rushlight._core._types import dtype
 from rushlight.distributed import _transfers
 from rushlight.distributed._group import ProcessGroup
 from rushlight.distributed._reductions import SHARE_BYTES, ReduceOp, Reduction

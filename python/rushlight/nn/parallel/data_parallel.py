@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import rushlight
-from rushlight._tensor import Tensor
+from rushlight._core._tensor import Tensor
 from rushlight.nn.modules.module import Module
 
 __all__ = ["DataParallel"]

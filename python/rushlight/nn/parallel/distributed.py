@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 import rushlight
 from rushlight import _C
-from rushlight._tensor import Tensor
+from rushlight._core._tensor import Tensor
 from rushlight.distributed import _world, all_gather_object
 from rushlight.nn.modules.module import Module
 from rushlight.nn.parallel._averager import NAME, Averager

@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Any, TypeVar
 
 import rushlight
-from rushlight._grad_mode import no_grad
-from rushlight._submodules import add_submodule, adopt
-from rushlight._tensor import Tensor
+from rushlight._core._grad_mode import no_grad
+from rushlight._core._tensor import Tensor
+from rushlight._imports._submodules import add_submodule, adopt
 from rushlight.nn.modules.conv import _ConvTransposeNd
 from rushlight.nn.modules.module import Module
 from rushlight.nn.parameter import Parameter

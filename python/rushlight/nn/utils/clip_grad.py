@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 import rushlight
-from rushlight._grad_mode import no_grad
-from rushlight._tensor import Tensor
+from rushlight._core._grad_mode import no_grad
+from rushlight._core._tensor import Tensor
 
 __all__ = [
     "clip_grad_norm",

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 from typing import TypeVar
 
-from rushlight._grad_mode import no_grad
+from rushlight._core._grad_mode import no_grad
 from rushlight.nn.modules.module import Module
 from rushlight.nn.parameter import Parameter
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any, TypeVar
 
-from rushlight._grad_mode import no_grad
-from rushlight._tensor import Tensor
+from rushlight._core._grad_mode import no_grad
+from rushlight._core._tensor import Tensor
 from rushlight.nn.modules.conv import _ConvTransposeNd
 from rushlight.nn.modules.module import Module
 from rushlight.nn.utils._reparametrize import as_matrix, slice_lengths, unit_vector

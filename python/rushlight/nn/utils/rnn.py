@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import rushlight
-from rushlight._tensor import Tensor
+from rushlight._core._tensor import Tensor
 
 __all__ = [
     "PackedSequence",

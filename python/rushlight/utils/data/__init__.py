@@ -1,6 +1,6 @@
 """Datasets, and the loader that turns them into batches."""
 
-from rushlight._submodules import add_submodule
+from rushlight._imports._submodules import add_submodule
 from rushlight.utils.data._collate import default_collate, default_convert
 from rushlight.utils.data._fetching import get_worker_info
 from rushlight.utils.data.dataloader import DataLoader

@@ -9,8 +9,9 @@ import struct
 from collections.abc import Callable
 from typing import Any
 
-from rushlight import _C, _dtypes
-from rushlight._tensor import Tensor
+from rushlight import _C
+from rushlight._core import _dtypes
+from rushlight._core._tensor import Tensor
 
 POLL_SECONDS = 0.5
 

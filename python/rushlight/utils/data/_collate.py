@@ -7,8 +7,9 @@ import sys
 from collections.abc import Mapping, MutableMapping, Sequence
 from typing import Any
 
-from rushlight import _C, _dtypes
-from rushlight._tensor import Tensor
+from rushlight import _C
+from rushlight._core import _dtypes
+from rushlight._core._tensor import Tensor
 
 
 def _is_numpy_data(value: Any) -> bool:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from rushlight import _C
-from rushlight._tensor import Tensor
+from rushlight._core._tensor import Tensor
 from rushlight.utils.data._collate import default_collate
 from rushlight.utils.data.dataset import IterableDataset, Subset, TensorDataset, _samples_at
 

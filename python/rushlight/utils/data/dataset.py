@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Generic, TypeVar
 
 from rushlight import _C
-from rushlight._tensor import Tensor
+from rushlight._core._tensor import Tensor
 from rushlight.utils.data.sampler import _permutation
 
 _Sample = TypeVar("_Sample", covariant=True)

@@ -6,7 +6,8 @@ import itertools
 from collections.abc import Iterable, Iterator, Sequence, Sized
 from typing import Any, Generic, TypeVar
 
-from rushlight import _C, _dtypes
+from rushlight import _C
+from rushlight._core import _dtypes
 
 _Key = TypeVar("_Key", covariant=True)
 

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from operator import methodcaller
 from typing import Any
 
-from rushlight._download import write_whole
+from rushlight._core._download import write_whole
 from rushlight.vision._pillow import pillow
 from rushlight.vision.datasets.utils import check_integrity, download_url
 from rushlight.vision.datasets.vision import PathLike, Transform, VisionDataset

@@ -13,7 +13,7 @@ from typing import Any
 
 import rushlight
 from rushlight import Tensor
-from rushlight._download import write_whole
+from rushlight._core._download import write_whole
 from rushlight.vision._pillow import pillow
 from rushlight.vision.datasets.utils import download_url
 from rushlight.vision.datasets.vision import PathLike, Transform, VisionDataset

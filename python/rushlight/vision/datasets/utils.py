@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import os
 
-from rushlight._download import CHUNK, download
+from rushlight._core._download import CHUNK, download
 from rushlight.vision.datasets.vision import PathLike
 
 __all__ = ["calculate_md5", "check_integrity", "download_url"]

@@ -1,6 +1,6 @@
 """Losses as modules. `reduction` is "mean", "sum" or "none"."""
 
-from rushlight._submodules import adopt
+from rushlight._imports._submodules import adopt
 from rushlight.nn.modules.loss._base import _Loss as _Loss
 from rushlight.nn.modules.loss._base import _WeightedLoss as _WeightedLoss
 from rushlight.nn.modules.loss._classes import (

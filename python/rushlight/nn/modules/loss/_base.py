@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 
-from rushlight._tensor import Tensor
+from rushlight._core._tensor import Tensor
 from rushlight.nn.modules.module import Module
 
 

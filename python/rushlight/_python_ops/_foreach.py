@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from rushlight import _C, linalg
-from rushlight._tensor import Tensor
+from rushlight._core._tensor import Tensor
 
 _WITH_IN_PLACE_FORMS = """
     abs acos add addcdiv addcmul asin atan ceil clamp_max clamp_min cos cosh div erf erfc exp expm1

@@ -7,8 +7,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple, TypeAlias
 
-from rushlight import _C, _types
-from rushlight._tensor import Tensor
+from rushlight import _C
+from rushlight._core import _types
+from rushlight._core._tensor import Tensor
 
 DeviceLike: TypeAlias = _types.device | str | int | None
 

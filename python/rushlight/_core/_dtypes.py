@@ -1,6 +1,6 @@
 """The dtypes by name. They live apart because several shadow Python's built-in types."""
 
-from rushlight import _types
+from rushlight._core import _types
 
 _named = {dtype._name: dtype for dtype in _types.DTYPES}
 

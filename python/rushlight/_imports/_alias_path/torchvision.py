@@ -2,7 +2,7 @@
 
 import sys
 
-from rushlight import _alias, vision
+from rushlight._imports import _alias, _lazy
 
 _alias.install()
-sys.modules["torchvision"] = vision
+sys.modules["torchvision"] = _lazy.load("vision")

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from rushlight import _C
-from rushlight._tensor import Tensor
+from rushlight._core._tensor import Tensor
 
 
 def lu(

@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import NDArray
 
-from rushlight._tensor import Tensor
+from rushlight._core._tensor import Tensor
 
 # These would use a tensor's attribute of the same name, which has other parameters or meanings.
 _NEED_ARRAYS = {

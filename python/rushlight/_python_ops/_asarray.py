@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from rushlight import _C, _dtypes, _types
-from rushlight._tensor import Tensor
+from rushlight import _C
+from rushlight._core import _dtypes, _types
+from rushlight._core._tensor import Tensor
 from rushlight.storage import TypedStorage, UntypedStorage
 from rushlight.utils.dlpack import from_dlpack
 

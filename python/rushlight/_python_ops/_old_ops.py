@@ -5,8 +5,9 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from rushlight import _C, _dtypes, _types
-from rushlight._tensor import Tensor
+from rushlight import _C
+from rushlight._core import _dtypes, _types
+from rushlight._core._tensor import Tensor
 
 
 def range(

@@ -6,6 +6,7 @@ import os
 import sys
 
 from rushlight import _C
+from rushlight._imports._lazy import load
 
 HOW_TO_START = "mpiexec -n {} python -m rushlight SCRIPT"
 # A rank's children inherit its variables, and must not take themselves for ranks.
@@ -76,9 +77,7 @@ def _end_job_on_exception() -> None:
     def report_and_end(*details: object) -> None:
         report(*details)  # type: ignore[arg-type]
         if place():
-            from rushlight.distributed import _job
-
-            _job.fail(1)
+            load("distributed._job").fail(1)
 
     sys.excepthook = report_and_end
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 
-from rushlight import _C, _dtypes, _types
+from rushlight import _C
+from rushlight._core import _dtypes, _types
 
 # The bits of the exponent, and those stored of the significand.
 _FLOAT_BITS = {"float16": (5, 10), "bfloat16": (8, 7), "float32": (8, 23), "float64": (11, 52)}

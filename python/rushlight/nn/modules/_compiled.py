@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from rushlight import compiler
+import rushlight
 from rushlight.nn.modules.module import Module
 
 
@@ -52,4 +52,4 @@ class OptimizedModule(Module):
 
     def __reduce__(self) -> tuple[Any, ...]:
         hooks = {name: table for name, table in vars(self).items() if "hook" in name and table}
-        return compiler.compile, (self._orig_mod,), hooks or None
+        return rushlight.compile, (self._orig_mod,), hooks or None

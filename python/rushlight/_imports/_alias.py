@@ -47,7 +47,7 @@ class _ForkServerLoader(SourceFileLoader):
         set_preload = module.set_forkserver_preload
 
         def preload_alias_first(names: Sequence[str]) -> None:
-            set_preload(["rushlight._alias_path.torch", *names])
+            set_preload(["rushlight._imports._alias_path.torch", *names])
 
         vars(module)["set_forkserver_preload"] = preload_alias_first
 

@@ -8,7 +8,8 @@ import sys
 from collections.abc import Callable
 from typing import IO
 
-from rushlight import _C, _files
+from rushlight import _C
+from rushlight._core import _files
 
 CHUNK = 1 << 20
 _TIMEOUT_SECONDS = 60

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from rushlight._tensor import Tensor
+from rushlight._core._tensor import Tensor
 from rushlight.nn import functional as F
 
 _Ints = int | Sequence[int]

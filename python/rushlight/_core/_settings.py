@@ -5,8 +5,9 @@ from __future__ import annotations
 import sys
 from typing import Any
 
-from rushlight import _C, _types
-from rushlight._tensor import _read_type
+from rushlight import _C
+from rushlight._core import _types
+from rushlight._core._tensor import _read_type
 
 # Each has precision, threshold, edgeitems and linewidth.
 _PROFILES = {

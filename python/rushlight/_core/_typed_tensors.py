@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from rushlight import _C, _dtypes, _types
-from rushlight._tensor import Tensor
+from rushlight import _C
+from rushlight._core import _dtypes, _types
+from rushlight._core._tensor import Tensor
 
 __all__ = [
     "BFloat16Tensor",

@@ -14,8 +14,8 @@ from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
 
-from rushlight._absent import is_absent
-from rushlight._alias import PACKAGES
+from rushlight._imports._absent import is_absent
+from rushlight._imports._alias import PACKAGES
 
 _MISSING = object()
 _ENDINGS = (".py", ".ipynb")

@@ -1,7 +1,7 @@
 """Truncated singular value decompositions, by random projection."""
 
 from rushlight import _C
-from rushlight._tensor import Tensor
+from rushlight._core._tensor import Tensor
 
 
 def svd_lowrank(

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from rushlight import _C
-from rushlight._dtypes import bool as bool_
-from rushlight._dtypes import int64
-from rushlight._tensor import Tensor
+from rushlight._core._dtypes import bool as bool_
+from rushlight._core._dtypes import int64
+from rushlight._core._tensor import Tensor
 
 
 class Histogram(NamedTuple):

@@ -6,8 +6,8 @@ from types import ModuleType
 from typing import Any
 
 import rushlight
-from rushlight import _types
-from rushlight._tensor import Tensor
+from rushlight._core import _types
+from rushlight._core._tensor import Tensor
 
 
 def _assert(condition: Any, message: str) -> None:

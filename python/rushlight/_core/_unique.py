@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
-    from rushlight._tensor import Tensor
+    from rushlight._core._tensor import Tensor
 
 
 def _chosen(find: Callable[..., Any], input: Tensor, dim: int | None, *wanted: bool) -> Any:

@@ -1,5 +1,5 @@
 """Stands in for `torch` in the workers of a launched script, which inherit its sys.path."""
 
-from rushlight import _alias
+from rushlight._imports import _alias
 
 _alias.install()

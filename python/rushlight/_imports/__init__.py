@@ -1,0 +1,1 @@
+"""How names are found: on first use, as `torch`, at former paths, or as absent."""
