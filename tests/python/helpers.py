@@ -1,10 +1,14 @@
 """Moving values between NumPy, which gives the expected answers, and tensors."""
 
+from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
 
 import rushlight as torch
+
+TESTS = Path(__file__).resolve().parent
+ROOT = TESTS.parents[1]
 
 INTEGERS = (torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64)
 FLOATS = (torch.float16, torch.bfloat16, torch.float32, torch.float64)

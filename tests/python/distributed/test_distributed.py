@@ -7,17 +7,16 @@ import signal
 import subprocess
 import sys
 from datetime import timedelta
-from pathlib import Path
 
 import pytest
 
 import rushlight as torch
 import rushlight.distributed as dist
+from helpers import TESTS
 from rushlight import nn
 
 pytestmark = pytest.mark.once
 
-HERE = Path(__file__).parent
 LAUNCH = ("-m", "rushlight")
 START = """
 import os, sys, threading, time
@@ -40,7 +39,7 @@ def mpiexec(need, tmp_path):
     need("mpi", program and importlib.util.find_spec("mpi4py"))
 
     def run(count, *arguments, status=0, **variables):
-        variables["PYTHONPATH"] = os.pathsep.join([str(HERE), os.environ.get("PYTHONPATH", "")])
+        variables["PYTHONPATH"] = os.pathsep.join([str(TESTS), os.environ.get("PYTHONPATH", "")])
         done = subprocess.run(
             [program, "-n", str(count), sys.executable, *arguments],
             cwd=tmp_path,
@@ -79,7 +78,7 @@ def test_ranks_that_mpich_treats_as_two_machines(mpiexec):
 @pytest.mark.parametrize("checks", ["collectives", "training"])
 def test_a_world_of_one_needs_no_mpi(checks, python, tmp_path):
     (tmp_path / "mpi4py.py").write_text("raise ImportError")
-    path = os.pathsep.join([str(HERE), os.environ.get("PYTHONPATH", "")])
+    path = os.pathsep.join([str(TESTS), os.environ.get("PYTHONPATH", "")])
     assert "passed" in python("-m", "ranks", checks, PYTHONPATH=path).stdout
 
 

@@ -3,17 +3,16 @@
 import gc
 import re
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
 from hypothesis import given
 
 import rushlight as torch
-from helpers import DTYPES, assert_equal, counting, name_of, sample
+from helpers import DTYPES, ROOT, assert_equal, counting, name_of, sample
 from layouts import layouts
 
-DEMO = Path(__file__).parents[2] / "examples" / "digits.py"
+DEMO = ROOT / "examples" / "digits.py"
 
 
 @pytest.fixture

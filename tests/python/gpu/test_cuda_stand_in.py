@@ -5,14 +5,14 @@ compile and that the calls are well formed, not that the kernels are right.
 """
 
 import os
-from pathlib import Path
 
 import pytest
 
+from helpers import ROOT, TESTS
+
 pytestmark = pytest.mark.once
 
-HERE = Path(__file__).resolve().parent
-STAND_IN = HERE.parents[1] / "build/tests/cpp/gpu/libcuda_stand_in.so"
+STAND_IN = ROOT / "build/tests/cpp/gpu/libcuda_stand_in.so"
 ELF_MACHINE_CUDA = 190
 
 
@@ -32,7 +32,7 @@ def binaries(folder):
 
 @pytest.mark.parametrize("capability", [75, 90])
 def test_every_kernel_compiles(run, tmp_path, capability):
-    run(HERE / "every_kernel.py", "cuda", STAND_IN_CAPABILITY=str(capability))
+    run(TESTS / "every_kernel.py", "cuda", STAND_IN_CAPABILITY=str(capability))
     compiled = binaries(tmp_path)
     assert len(compiled) > 150
     for binary in compiled:

@@ -5,10 +5,10 @@ import os
 import signal
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
+from helpers import TESTS
 from stress import SCENARIOS
 
 pytestmark = pytest.mark.once
@@ -21,7 +21,7 @@ def run(name, log):
     """The scenario's exit status, or None if it hung."""
     child = subprocess.Popen(
         [sys.executable, "-X", "faulthandler", "-m", "stress", name],
-        cwd=Path(__file__).parent,
+        cwd=TESTS,
         stdin=subprocess.DEVNULL,
         stdout=log,
         stderr=log,

@@ -3,16 +3,16 @@
 import gzip
 import io
 import pickle
-from pathlib import Path
 
 import pytest
 
 import rushlight as torch
 from checkpoint_sample import OLD_DTYPES, check
+from helpers import TESTS
 
 pytestmark = [pytest.mark.once, pytest.mark.filterwarnings("ignore")]
 
-FIXTURES = Path(__file__).parent / "fixtures"
+FIXTURES = TESTS / "fixtures"
 
 
 @pytest.fixture(scope="module", params=["0.1.0.pt.gz", "0.1.0.pickle.gz"])

@@ -3,12 +3,12 @@
 import importlib
 import shutil
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import rushlight as torch
+from helpers import TESTS
 
 pytestmark = pytest.mark.once
 
@@ -121,7 +121,7 @@ def maybe_pytorch(request, tmp_path, monkeypatch):
 @pytest.mark.usefixtures("maybe_pytorch")
 @pytest.mark.parametrize("program", ["with_einops.py", "with_safetensors.py"])
 def test_a_package_for_pytorch_runs_under_the_launcher(program, python, tmp_path):
-    shutil.copy(Path(__file__).with_name("launched") / program, tmp_path)
+    shutil.copy(TESTS / "launched" / program, tmp_path)
     assert python("-m", "rushlight", program).stdout == "rushlight\n"
 
 

@@ -3,11 +3,11 @@
 import os
 import re
 import sys
-from pathlib import Path
 
 import pytest
 
 from fuzz import HARNESSES
+from helpers import TESTS
 
 pytestmark = [pytest.mark.once, pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")]
 
@@ -16,7 +16,7 @@ CASES = 3000
 
 @pytest.mark.parametrize("name", HARNESSES)
 def test_fuzzer(name, python):
-    search_path = [str(Path(__file__).parent), os.environ.get("PYTHONPATH", "")]
+    search_path = [str(TESTS), os.environ.get("PYTHONPATH", "")]
     options = ["--only", name, "--cases", str(CASES)]
     report = python("-m", "fuzz", *options, PYTHONPATH=os.pathsep.join(search_path)).stdout
     accepted, refused = map(int, re.search(r"(\d+) accepted, (\d+) refused", report).groups())

@@ -7,14 +7,14 @@ import pickle
 import pickletools
 import types
 import zipfile
-from pathlib import Path
 
 import pytest
 
 import rushlight as torch
 from checkpoint_sample import check, sample
+from helpers import TESTS
 
-FIXTURES = Path(__file__).parent / "fixtures"
+FIXTURES = TESTS / "fixtures"
 
 
 class Marked(torch.Tensor):

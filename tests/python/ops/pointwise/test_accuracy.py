@@ -1,16 +1,15 @@
 """A thin sample of the float32 sweep in parity/accuracy.py, plus the inputs known to be hard."""
 
 import runpy
-from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import rushlight as torch
-from helpers import assert_close
+from helpers import ROOT, assert_close
 
-sweep = SimpleNamespace(**runpy.run_path(str(Path(__file__).parents[2] / "parity/accuracy.py")))
+sweep = SimpleNamespace(**runpy.run_path(str(ROOT / "parity/accuracy.py")))
 
 
 @pytest.fixture(scope="module")

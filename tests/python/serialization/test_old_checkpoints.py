@@ -2,16 +2,16 @@
 
 import io
 import pickle
-from pathlib import Path
 
 import pytest
 
 import rushlight as torch
 from checkpoint_sample import OLD_DTYPES, check
+from helpers import TESTS
 
 pytestmark = pytest.mark.once
 
-WHOLE = (Path(__file__).parent / "fixtures" / "pytorch_old_format.pt").read_bytes()
+WHOLE = (TESTS / "fixtures" / "pytorch_old_format.pt").read_bytes()
 FLOATS = b"ctorch\nFloatStorage\n"
 
 
