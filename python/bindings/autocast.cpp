@@ -1,10 +1,12 @@
 #include "autocast.h"
 
 #include <algorithm>
+#include <map>
 
 #include "cast_cache.h"
 #include "core/profile.h"
-#include "tensor_object.h"
+#include "gate.h"
+#include "op_object.h"
 
 namespace rushlight::python {
 namespace {
@@ -16,49 +18,6 @@ thread_local bool caches_casts = true;
 std::optional<DType>& lower_dtype(Device device) {
   return lower_dtypes[static_cast<size_t>(device.type)];
 }
-
-// The lists follow PyTorch's, and add the ops that it composes from those in them.
-constexpr std::string_view kLower =
-    "addbmm addmm baddbmm bmm chain_matmul conv1d conv2d conv3d conv_transpose1d conv_transpose2d "
-    "conv_transpose3d convolution linalg_matmul linalg_multi_dot linalg_vecdot linear lstm "
-    "matmul mm prelu scaled_dot_product_attention";
-constexpr std::string_view kLowerOnCpu =
-    "inner rnn_relu rnn_relu_cell rnn_tanh rnn_tanh_cell tensordot";
-constexpr std::string_view kLowerOnGpu =
-    "addmv addr einsum gru gru_cell lstm_cell mv rnn_relu rnn_relu_cell rnn_tanh rnn_tanh_cell";
-// PyTorch's end in a product, so their results are lower. Here nothing before that is.
-constexpr std::string_view kLowerResult =
-    "affine_grid corrcoef cov linalg_matrix_power linalg_pinv matrix_power";
-// Under PyTorch these run a part in each precision, and the state keeps the wider one.
-constexpr std::string_view kWidestOnCpu = "gru gru_cell index_copy lstm_cell";
-constexpr std::string_view kWidestOnGpu =
-    "addcdiv addcmul atan2 bilinear cross dot grid_sample index_put inner scatter_add tensordot "
-    "vdot";
-constexpr std::string_view kFloat =
-    "binary_cross_entropy_with_logits cdist cosine_embedding_loss cross_entropy ctc_loss "
-    "hinge_embedding_loss huber_loss kl_div l1_loss margin_ranking_loss mse_loss "
-    "multi_margin_loss multilabel_margin_loss nll_loss poisson_nll_loss prod smooth_l1_loss "
-    "soft_margin_loss triplet_margin_loss";
-constexpr std::string_view kFloatOnCpu =
-    "binary_cross_entropy cholesky_inverse cholesky_solve fake_quantize_per_tensor_affine fft_fft "
-    "fft_fft2 fft_fftn fft_hfft fft_ifft fft_ifft2 fft_ifftn fft_ihfft fft_irfft fft_irfft2 "
-    "fft_irfftn fft_rfft fft_rfft2 fft_rfftn geqrf grid_sample inverse linalg_cholesky "
-    "linalg_cholesky_ex linalg_cond linalg_eig linalg_eigh linalg_eigvals linalg_eigvalsh "
-    "linalg_householder_product linalg_inv linalg_inv_ex linalg_lstsq linalg_lu_factor_ex "
-    "linalg_matrix_rank linalg_matrix_sqrth linalg_qr "
-    "linalg_solve linalg_svd linalg_svdvals linalg_tensorinv linalg_tensorsolve lu_solve "
-    "nanquantile orgqr ormqr pinverse polar quantile stft svd trace triangular_solve "
-    "view_as_complex";
-// These are float32 only with some arguments; see `is_exempt_on_cpu`.
-constexpr std::string_view kSometimesFloatOnCpu =
-    "adaptive_avg_pool adaptive_max_pool avg_pool interpolate local_response_norm lp_pool "
-    "max_pool3d max_unpool pad";
-constexpr std::string_view kFloatOnGpu =
-    "acos asin cosh cosine_similarity cumprod cumsum dist erfinv exp expm1 group_norm "
-    "gumbel_softmax interpolate layer_norm linalg_matrix_norm linalg_norm linalg_vector_norm log "
-    "local_response_norm log10 log1p log2 log_softmax logsumexp norm normalize pdist pow "
-    "reciprocal renorm rms_norm "
-    "rsqrt sinh softmax softplus sum tan";
 
 bool is_eligible(const Tensor& tensor) {
   return tensor.is_floating_point() && tensor.dtype() != float64 &&
@@ -72,66 +31,30 @@ bool holds_float(const Operand& operand) {
 
 bool is_operand(ArgKind kind) { return kind == ArgKind::Tensor || kind == ArgKind::Operand; }
 
-bool is_all_summed(const Arg& operand, const Arg& dims) {
-  int64_t summed = 1;
-  for (const int64_t dim : dims.ints) summed *= operand.operand.tensor().size(dim);
-  return summed == operand.operand.tensor().numel();
+void give_lower_dtype(Arg& arg) {
+  arg.given = lower_dtype(kCpu).has_value();
+  arg.integer = static_cast<int64_t>(lower_dtype(kCpu).value_or(float32));
 }
 
-// One entry here may stand for several ops of PyTorch's, of which its lists name only some.
-bool is_exempt_on_cpu(std::string_view op, const Arg* args) {
-  if (op == "_nn_pad")
-    return args[2].text != "replicate" && (args[2].text != "reflect" || args[1].ints.size() > 4);
-  if (op == "_nn_interpolate") return args[3].text != "area" || args[0].operand.tensor().dim() != 5;
-  if (op == "_tensordot") return is_all_summed(args[0], args[2]) && is_all_summed(args[1], args[3]);
-  if (op == "_nn_local_response_norm") return args[0].operand.tensor().dim() == 3;
-  if (op == "inner") {
-    const Tensor& a = args[0].operand.tensor();
-    const Tensor& b = args[1].operand.tensor();
-    return a.dim() == 0 || b.dim() == 0 || (a.numel() == a.size(-1) && b.numel() == b.size(-1));
-  }
-  return op.ends_with("_pool") && args[1].integer != 3;
+// The search is too slow to make for each product.
+Casts casts_of(std::string_view op) {
+  static auto& known = *new std::map<std::string_view, Casts>;
+  const auto [place, is_new] = known.try_emplace(op);
+  if (is_new)
+    place->second =
+        Casts::among(std::ranges::find(op_table().entries(), op, &OpEntry::name)->forms);
+  return place->second;
 }
 
 }  // namespace
 
-AutocastRule AutocastRule::of(std::string_view op) {
-  for (const std::string_view prefix : {"_", "nn_"})
-    op.remove_prefix(op.starts_with(prefix) ? prefix.size() : 0);
-  const auto in = [word = join({" ", op, " "})](std::string_view list) {
-    return join({" ", list, " "}).find(word) != std::string::npos;
-  };
-  const auto choose = [&in](std::string_view lower, std::string_view widest,
-                            std::string_view single) {
-    if (in(kLower) || in(lower)) return Precision::Lower;
-    if (in(kLowerResult)) return Precision::LowerResult;
-    if (in(kFloat) || in(single)) return Precision::Float;
-    return in(widest) ? Precision::Widest : Precision::Unchanged;
-  };
-  // Its gradient overflows float16, and a sigmoid before it has lost the digits already.
-  const bool is_unsafe = op == "binary_cross_entropy";
-  return {
-      in(kSometimesFloatOnCpu) ? Precision::Float : choose(kLowerOnCpu, kWidestOnCpu, kFloatOnCpu),
-      is_unsafe ? Precision::Refused : choose(kLowerOnGpu, kWidestOnGpu, kFloatOnGpu)};
-}
-
-bool AutocastRule::is_on() {
+bool is_autocast_on() {
   return std::ranges::any_of(lower_dtypes, [](const auto& dtype) { return dtype.has_value(); });
 }
 
-Autocast::Autocast(AutocastRule rule, const OpEntry& entry, Frame& frame) : rule_(rule) {
-  // On the CPU, einsum lowers only the operands of its matrix products, and does so itself.
-  if (entry.name == "_einsum" && !frame.args[1].tensors.empty() &&
-      frame.args[1].tensors[0].is_cpu()) {
-    frame.args[2].given = lower_dtype(kCpu).has_value();
-    frame.args[2].integer = static_cast<int64_t>(lower_dtype(kCpu).value_or(float32));
-    return;
-  }
-  if (is_exempt_on_cpu(entry.name, frame.args.data())) rule_.cpu = Precision::Unchanged;
-  // These powers multiply nothing.
-  if (entry.name.ends_with("matrix_power") && frame.args[1].integer >= -1 &&
-      frame.args[1].integer <= 1)
-    rule_ = {.cpu = frame.args[1].integer < 0 ? Precision::Float : Precision::Unchanged};
+Autocast::Autocast(const OpEntry& entry, Frame& frame)
+    : rule_(entry.choose_casts != nullptr ? entry.choose_casts(frame.args.data())
+                                          : Casts::among(entry.forms)) {
   for (size_t i = 0; i < entry.types.size(); ++i) {
     const Arg& arg = frame.args[i];
     const ArgKind kind = entry.types[i].kind;
@@ -148,12 +71,14 @@ Autocast::Autocast(AutocastRule rule, const OpEntry& entry, Frame& frame) : rule
       std::vector<Tensor>& list = lists_.emplace_back();
       for (const Tensor& tensor : arg.tensors) list.push_back(converted(tensor));
       arg.tensors = list;
+      if (rule_.cpu == Precision::Own && !list.empty() && list[0].is_cpu())
+        give_lower_dtype(frame.args[entry.types.size() - 1]);
     }
   }
 }
 
-Autocast::Autocast(AutocastRule rule, Operand& left, Operand& right)
-    : rule_(rule), has_float_(holds_float(left) || holds_float(right)) {
+Autocast::Autocast(std::string_view op, Operand& left, Operand& right)
+    : rule_(casts_of(op)), has_float_(holds_float(left) || holds_float(right)) {
   convert(left);
   convert(right);
 }
@@ -163,6 +88,7 @@ Tensor Autocast::converted(const Tensor& tensor) const {
   const profile::Scope scope([] { return "autocast"; });
   switch (tensor.is_cpu() ? rule_.cpu : rule_.gpu) {
     case Precision::Unchanged:
+    case Precision::Own:
     case Precision::LowerResult: break;
     case Precision::Lower: {
       const DType lower = lower_dtype(tensor.device()).value_or(float32);
@@ -192,7 +118,8 @@ void register_autocast(OpTable& table) {
   table.add(
       "_set_autocast(device, dtype=None)",
       [](std::string_view device, std::optional<DType> dtype) {
-        lower_dtype(Device::parse(device)) = dtype;
+        const bool was_on = std::exchange(lower_dtype(Device::parse(device)), dtype).has_value();
+        watchers += static_cast<int>(dtype.has_value()) - static_cast<int>(was_on);
       },
       kFunction, "");
   table.add("clear_autocast_cache()", clear_cast_cache, kFunction,

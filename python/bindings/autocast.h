@@ -1,6 +1,6 @@
 // Autocast: on a thread that has it on, some ops get their floating-point arguments converted.
 //
-// It happens where Python calls an op, so the ops that this op calls see nothing of it.
+// Each table entry gives its rule; see ops/casts.h and Note [The call seam].
 #pragma once
 
 #include <deque>
@@ -9,28 +9,15 @@
 
 namespace rushlight::python {
 
-enum class Precision : uint8_t { Unchanged, Lower, LowerResult, Float, Widest, Refused };
-
-/// How autocast treats one op.
-struct AutocastRule {
-  Precision cpu = Precision::Unchanged;
-  Precision gpu = Precision::Unchanged;
-
-  static AutocastRule of(std::string_view op);
-  /// Whether a call on this thread, now, needs an Autocast.
-  [[nodiscard]] bool applies() const {
-    return (cpu != Precision::Unchanged || gpu != Precision::Unchanged) && is_on();
-  }
-
- private:
-  static bool is_on();
-};
+/// Whether this thread has autocast on, for any kind of device.
+bool is_autocast_on();
 
 /// Points arguments at converted copies, which it keeps alive.
 class Autocast {
  public:
-  Autocast(AutocastRule rule, const OpEntry& entry, Frame& frame);
-  Autocast(AutocastRule rule, Operand& left, Operand& right);
+  Autocast(const OpEntry& entry, Frame& frame);
+  /// For an operator, which follows the rule of the op that it is named after.
+  Autocast(std::string_view op, Operand& left, Operand& right);
 
   [[nodiscard]] Object finished(Object result) const;
 
@@ -38,7 +25,7 @@ class Autocast {
   [[nodiscard]] Tensor converted(const Tensor& tensor) const;
   void convert(Operand& operand);
 
-  AutocastRule rule_;
+  Casts rule_;
   bool has_float_ = false;
   std::deque<Tensor> tensors_;
   std::deque<std::vector<Tensor>> lists_;

@@ -64,7 +64,7 @@ void register_backward(OpTable& table) {
       kFunction, "");
   table.add(
       "requires_grad_(input, requires_grad=True)",
-      [](const Tensor& input, bool value) { return input.requires_grad_(value); }, kMethod,
+      [](const Tensor& input, bool value) { return input.requires_grad_(value); }, kMethod | kQuery,
       "Sets whether ops on this leaf are recorded.");
   table.add(
       "retain_grad(input)", [](const Tensor& input) { input.retain_grad(); }, kMethod,

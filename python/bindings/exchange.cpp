@@ -120,7 +120,7 @@ HostObject to_bytes(const Tensor& input) {
 
 void register_exchange(OpTable& table) {
   table.add("frombuffer(buffer, *, dtype, count=-1, offset=0, requires_grad=False)", frombuffer,
-            kFunction, "A vector over a buffer's memory, starting offset bytes in.");
+            kFunction | kUnseen, "A vector over a buffer's memory, starting offset bytes in.");
   table.add("_to_dlpack(input, versioned=False, copied=False)", to_capsule, kFunction, "");
   table.add("_from_dlpack(capsule)", from_capsule, kFunction, "");
   table.add("_from_bytes(data, start=0)", from_bytes, kFunction, "");

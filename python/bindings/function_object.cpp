@@ -4,12 +4,13 @@
 #include "autograd/function_node.h"
 #include "node_object.h"
 #include "op_object.h"
+#include "overrides.h"
 #include "tensor_object.h"
 
 namespace rushlight::python {
 namespace {
 
-std::span<PyObject*> items_of(PyObject* tuple) {
+std::span<PyObject*> tuple_items(PyObject* tuple) {
   if (!PyTuple_Check(tuple)) fail<TypeError>("Function: expected a tuple, not ", type_name(tuple));
   return {PySequence_Fast_ITEMS(tuple), static_cast<size_t>(PyTuple_GET_SIZE(tuple))};
 }
@@ -21,13 +22,13 @@ Object as_tuple(PyObject* value) {
 // Whatever is not a tensor becomes an undefined one.
 std::vector<Tensor> tensors_in(PyObject* tuple) {
   std::vector<Tensor> tensors;
-  for (PyObject* item : items_of(tuple))
+  for (PyObject* item : tuple_items(tuple))
     tensors.push_back(is_tensor(item) ? tensor_of(item) : Tensor());
   return tensors;
 }
 
 bool contains(PyObject* tuple, PyObject* item) {
-  return std::ranges::count(items_of(tuple), item) > 0;
+  return std::ranges::count(tuple_items(tuple), item) > 0;
 }
 
 const char* lasting_name(PyTypeObject* type) {
@@ -47,7 +48,7 @@ class PythonFunction final : public autograd::Function {
  public:
   explicit PythonFunction(PendingCall& call)
       : Function(lasting_name(call.context_type)), call_(&call) {
-    for (PyObject* arg : items_of(call.args)) is_tensor_arg_.push_back(is_tensor(arg));
+    for (PyObject* arg : tuple_items(call.args)) is_tensor_arg_.push_back(is_tensor(arg));
   }
 
   std::vector<Tensor> forward(TensorList /*inputs*/) override {
@@ -69,7 +70,7 @@ class PythonFunction final : public autograd::Function {
     mark_dirty(tensors_in(dirty));
     mark_non_differentiable(tensors_in(non_differentiable));
     set_materialize_grads(materialize != 0);
-    for (PyObject* item : items_of(to_save)) {
+    for (PyObject* item : tuple_items(to_save)) {
       const bool is_output =
           contains(results.get(), item) && (contains(dirty, item) || !contains(call.args, item));
       originals_.push_back(Object::borrow(is_output ? Py_None : item));
@@ -81,7 +82,7 @@ class PythonFunction final : public autograd::Function {
     static PyObject* const method = PyUnicode_InternFromString("_run_backward");
     const Object returned = as_tuple(
         Object(PyObject_CallMethodOneArg(wrap(node()).get(), method, wrap_all(grads).get())).get());
-    std::span<PyObject*> items = items_of(returned.get());
+    std::span<PyObject*> items = tuple_items(returned.get());
     while (items.size() > is_tensor_arg_.size() && items.back() == Py_None)
       items = items.first(items.size() - 1);
     if (items.size() != is_tensor_arg_.size()) {
@@ -161,10 +162,14 @@ HostObject apply_function(HostObject context_class, HostObject args) {
   size_t next = 0;
   const auto finish = [&](PyObject* item) {
     const Tensor& output = outputs[next++];
-    return output.defined() ? wrap_like(output, item) : Object::borrow(item);
+    if (!output.defined()) return Object::borrow(item);
+    const ClassHooks hooks = hooks_of(Py_TYPE(item));
+    const bool keeps_class = hooks.function != FunctionHook::None || hooks.dispatches;
+    return wrap(output, keeps_class ? Py_TYPE(item) : tensor_type);
   };
   PyObject* returned = call.returned.get();
-  return result(PyTuple_Check(returned) ? tuple_of(items_of(returned), finish) : finish(returned));
+  return result(PyTuple_Check(returned) ? tuple_of(tuple_items(returned), finish)
+                                        : finish(returned));
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 
 #include "core/host.h"
 #include "core/profile.h"
+#include "gate.h"
 #include "graph/history.h"
 #include "op_object.h"
 #include "source_lines.h"
@@ -97,6 +98,16 @@ Object describe_row(const profile::Report::value_type& row) {
               make_int(totals.allocating_calls));
 }
 
+void start_profile() {
+  watchers += profile::is_on() ? 0 : 1;
+  profile::start();
+}
+
+HostObject stop_profile() {
+  watchers -= profile::is_on() ? 1 : 0;
+  return result(tuple_of(profile::stop(), describe_row));
+}
+
 }  // namespace
 
 void register_inspection(OpTable& table) {
@@ -109,10 +120,8 @@ void register_inspection(OpTable& table) {
   table.add("_describe_origin(input)", describe_origin, kFunction, "");
   table.add("_watch_writes(input)", watch_writes, kFunction, "");
   table.add("_describe_writer(input)", describe_writer, kFunction, "");
-  table.add("_start_profile()", profile::start, kFunction, "");
-  table.add(
-      "_stop_profile()", [] { return result(tuple_of(profile::stop(), describe_row)); }, kFunction,
-      "");
+  table.add("_start_profile()", start_profile, kFunction, "");
+  table.add("_stop_profile()", stop_profile, kFunction, "");
 }
 
 }  // namespace rushlight::python

@@ -91,9 +91,12 @@ std::string_view text_of(PyObject* string) {
   return {text, static_cast<size_t>(size)};
 }
 
+Object find_helper(const char* module, const char* name) {
+  return attribute(Object(PyImport_ImportModule(module)).get(), name);
+}
+
 Object call_helper(const char* module, const char* name, PyObject* argument) {
-  const Object function = attribute(Object(PyImport_ImportModule(module)).get(), name);
-  return Object(PyObject_CallFunctionObjArgs(function.get(), argument, nullptr));
+  return Object(PyObject_CallFunctionObjArgs(find_helper(module, name).get(), argument, nullptr));
 }
 
 PyTypeObject* make_type(const char* name, size_t size, unsigned long flags,

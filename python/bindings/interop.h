@@ -4,6 +4,7 @@
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 
+#include <span>
 #include <string>
 #include <string_view>
 #include <type_traits>
@@ -84,11 +85,38 @@ inline Object make_bool(bool value) { return Object::borrow(value ? Py_True : Py
 inline Object attribute(PyObject* object, const char* name) {
   return Object(PyObject_GetAttrString(object, name));
 }
-/// Calls a function of the Python package, with one argument or none.
+/// A function of the Python package.
+Object find_helper(const char* module, const char* name);
+/// Calls one, with one argument or none.
 Object call_helper(const char* module, const char* name, PyObject* argument = nullptr);
 std::string_view text_of(PyObject* string);
 inline std::string_view type_name(PyObject* object) { return Py_TYPE(object)->tp_name; }
 inline PyObject* as_object(PyTypeObject* type) { return reinterpret_cast<PyObject*>(type); }
+
+inline bool is_list(PyObject* object) { return PyTuple_Check(object) || PyList_Check(object); }
+inline std::span<PyObject* const> items_of(PyObject* list) {
+  return {PySequence_Fast_ITEMS(list), static_cast<size_t>(PySequence_Fast_GET_SIZE(list))};
+}
+
+/// The arguments of a vectorcall.
+struct Call {
+  PyObject* const* args;
+  Py_ssize_t positional;
+  PyObject* keyword_names = nullptr;
+
+  [[nodiscard]] Py_ssize_t keywords() const {
+    return keyword_names != nullptr ? PyTuple_GET_SIZE(keyword_names) : 0;
+  }
+  [[nodiscard]] std::span<PyObject* const> all() const {
+    return {args, static_cast<size_t>(positional + keywords())};
+  }
+};
+
+/// The `__get__` of a callable that becomes a method, as a Python function does.
+inline PyObject* bind_method(PyObject* self, PyObject* instance, PyObject* /*owner*/) {
+  return instance == nullptr || instance == Py_None ? Py_NewRef(self)
+                                                    : PyMethod_New(self, instance);
+}
 
 /// A tuple of `convert(item)` for each item.
 template <class Range, class Convert>

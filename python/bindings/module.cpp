@@ -5,16 +5,12 @@
 #include "generator_object.h"
 #include "node_object.h"
 #include "op_object.h"
+#include "overrides.h"
 #include "tensor_object.h"
 #include "values.h"
 
 namespace rushlight::python {
 namespace {
-
-OpTable& op_table() {
-  static auto& table = *new OpTable;
-  return table;
-}
 
 Object describe_dtype(const DTypeInfo& facts) {
   return Object(Py_BuildValue("NNLi", make_string(facts.name).release(),
@@ -75,6 +71,7 @@ Object create_module() {
   add("TensorBase", as_object(tensor_base_type));
   add("_FunctionBase", as_object(function_base_type));
   add("_Node", as_object(node_type));
+  add("_Overridable", as_object(create_overridable_type()));
   add("_TensorBase", as_object(tensor_base_type));
   add("_TensorMeta", as_object(Py_TYPE(tensor_base_type)));
   add("__version__", make_string(version).get());
@@ -83,6 +80,7 @@ Object create_module() {
   register_python_ops(op_table());
   register_autocast(op_table());
   register_autograd(op_table());
+  register_overrides(op_table());
   register_exchange(op_table());
   register_file_ops(op_table());
   register_shared_memory(op_table());
@@ -97,6 +95,12 @@ Object create_module() {
 }
 
 }  // namespace
+
+OpTable& op_table() {
+  static auto& table = *new OpTable;
+  return table;
+}
+
 }  // namespace rushlight::python
 
 // NOLINTNEXTLINE(bugprone-reserved-identifier): Python dictates the name

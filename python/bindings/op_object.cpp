@@ -5,7 +5,7 @@
 #include <map>
 
 #include "autocast.h"
-#include "core/profile.h"
+#include "gate.h"
 #include "leading_factors.h"
 #include "ops/support/common.h"
 #include "signature.h"
@@ -22,7 +22,7 @@ struct Op {
   [[nodiscard]] bool is_in_place() const { return form == kInPlace || form == kInPlaceFunction; }
   std::vector<const OpEntry*> entries;
   std::vector<Signature> signatures;  // read on the first call, to keep import quick
-  AutocastRule autocast;              // likewise
+  int depth = 0;                      // 1 if it takes lists of tensors, or a tuple for out=
 };
 
 struct OpObject {
@@ -162,14 +162,17 @@ Object run(const Op& op, const OpEntry& entry, Frame& frame) {
   return run(op, entry, frame.args.data(), frame.out, frame.result_type.get());
 }
 
+bool is_autocast(const Op& op) {
+  return !op.is_in_place() && std::ranges::any_of(op.entries, &OpEntry::has_casts) &&
+         is_autocast_on();
+}
+
 Object run_with_autocast(const Op& op, const OpEntry& entry, Frame& frame) {
-  if (frame.out != nullptr) return run(op, entry, frame);
-  const Autocast converted(op.autocast, entry, frame);
+  const Autocast converted(entry, frame);
   return converted.finished(run(op, entry, frame));
 }
 
 void read_signatures(Op& op) {
-  op.autocast = AutocastRule::of(op.name);
   std::vector<Signature> signatures;
   signatures.reserve(op.entries.size());
   for (const OpEntry* entry : op.entries) signatures.emplace_back(*entry, takes_out(op, *entry));
@@ -183,7 +186,7 @@ void read_signatures(Op& op) {
   for (const Signature& signature : op.signatures) {
     Frame frame;
     if (signature.bind(call, frame)) continue;
-    if (op.autocast.applies()) [[unlikely]]
+    if (watchers != 0 && frame.out == nullptr && is_autocast(op)) [[unlikely]]
       return run_with_autocast(op, signature.entry(), frame);
     return run(op, signature.entry(), frame);
   }
@@ -192,19 +195,45 @@ void read_signatures(Op& op) {
   fail_arguments(op, call);
 }
 
+bool takes(const OpEntry& entry, ArgKind kind) {
+  return std::ranges::find(entry.types, kind, &ArgType::kind) != entry.types.end();
+}
+
+// Hooks hear of the public ops that take or make tensors. Those that read any data, as `tensor`
+// does, are not for their arguments to override.
+Site::Audience audience_of(const Op& op) {
+  const OpEntry& entry = *op.entries[0];
+  const bool is_private = op.name.starts_with('_') && !op.name.starts_with("_nn_");
+  if (is_private || (entry.forms & kUnseen) != 0) return Site::Audience::Nobody;
+  if (takes(entry, ArgKind::Tensor) || takes(entry, ArgKind::Operand) || op.depth > 0)
+    return Site::Audience::All;
+  if (entry.result != ResultKind::Tensor) return Site::Audience::Nobody;
+  return takes(entry, ArgKind::Object) ? Site::Audience::Modes : Site::Audience::All;
+}
+
+[[gnu::always_inline]] inline Object run_quickly(Op& op, const Call& call) {
+  if (op.signatures.empty() || call.positional == 0) return parse_and_run(op, call);
+  const Signature& first = op.signatures[0];
+  PlainFrame frame;
+  if ((op.form != kFunction && !is_tensor(call.args[0])) ||
+      !(first.bind_tensors(call, frame) || first.bind_plainly(call, frame)))
+    return parse_and_run(op, call);
+  return run(op, first.entry(), frame.args.data(), nullptr, frame.result_type.get());
+}
+
 PyObject* call_op(PyObject* self, PyObject* const* args, size_t count, PyObject* keyword_names) {
   return guarded([&] {
     Op& op = op_of(self);
-    const profile::Scope scope([&op]() -> std::string_view { return op.name; });
     const Call call{args, PyVectorcall_NARGS(count), keyword_names};
-    if (op.signatures.empty() || call.positional == 0 || op.autocast.applies())
-      return parse_and_run(op, call);
-    const Signature& first = op.signatures[0];
-    PlainFrame frame;
-    if ((op.form != kFunction && !is_tensor(args[0])) ||
-        !(first.bind_tensors(call, frame) || first.bind_plainly(call, frame)))
-      return parse_and_run(op, call);
-    return run(op, first.entry(), frame.args.data(), nullptr, frame.result_type.get());
+    const auto site = [&] {
+      const bool is_query = (op.entries[0]->forms & kQuery) != 0;
+      return Site{.op = is_query ? nullptr : op.name.c_str(),
+                  .function = self,
+                  .audience = audience_of(op)};
+    };
+    return through(call, op.depth, site, [&](bool is_watched) __attribute__((always_inline)) {
+      return is_watched && is_autocast(op) ? parse_and_run(op, call) : run_quickly(op, call);
+    });
   });
 }
 
@@ -235,11 +264,6 @@ std::string docstring(const Op& op) {
 PyObject* op_repr(PyObject* self) { return get_text<summary>(self); }
 PyObject* pickle_by_name(PyObject* self, PyObject* /*unused*/) {
   return get_text<qualified_name>(self);
-}
-
-PyObject* bind_method(PyObject* self, PyObject* instance, PyObject* /*owner*/) {
-  return instance == nullptr || instance == Py_None ? Py_NewRef(self)
-                                                    : PyMethod_New(self, instance);
 }
 
 // Like a built-in function, an op's function does not become a method of a class that holds it.
@@ -275,10 +299,12 @@ Ops group_overloads(const OpTable& table) {
   for (const OpEntry& entry : table.entries()) {
     for (const Forms form : {kFunction, kMethod, kInPlace, kInPlaceFunction}) {
       if ((entry.forms & form) == 0) continue;
-      Op fresh{std::string(entry.name), form, {}, {}, {}};
+      Op fresh{std::string(entry.name), form, {}, {}};
       if (fresh.is_in_place()) fresh.name += '_';
       std::pair key{fresh.is_method(), fresh.name};
-      ops.try_emplace(std::move(key), std::move(fresh)).first->second.entries.push_back(&entry);
+      Op& op = ops.try_emplace(std::move(key), std::move(fresh)).first->second;
+      op.entries.push_back(&entry);
+      if (takes(entry, ArgKind::Tensors) || entry.result == ResultKind::Record) op.depth = 1;
     }
   }
   return ops;
@@ -297,6 +323,15 @@ Object describe_parameter(const Parameter& p) {
 }
 
 }  // namespace
+
+bool is_seen_op(PyObject* object) {
+  return Py_TYPE(object)->tp_repr == op_repr &&
+         audience_of(op_of(object)) != Site::Audience::Nobody;
+}
+
+bool is_op(PyObject* object, std::string_view name) {
+  return Py_TYPE(object)->tp_repr == op_repr && op_of(object).name == name;
+}
 
 void publish_ops(const OpTable& table, PyObject* module) {
   const std::array types{make_op_type(false), make_op_type(true)};

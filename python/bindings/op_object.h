@@ -14,6 +14,13 @@ inline HostObject result(Object object) { return {object.release()}; }
 /// listed in the module's `__all__`. The table must outlive them.
 void publish_ops(const OpTable& table, PyObject* module);
 
+/// Every entry: the library's and the bindings'.
+OpTable& op_table();
+/// Whether the object is an op of the table that hooks are told of.
+bool is_seen_op(PyObject* object);
+/// Whether the object is the function or method of this name.
+bool is_op(PyObject* object, std::string_view name);
+
 /// The table as plain Python data, from which the type stubs are written.
 Object describe_ops(const OpTable& table);
 

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "op_object.h"
-#include "tensor_object.h"
+#include "overrides.h"
 #include "values.h"
 
 namespace rushlight::python {
@@ -207,7 +207,9 @@ void step(std::string_view algorithm, HostObject groups, HostObject all_state,
     std::vector<optim::ParamState> states;
     states.reserve(params.all().size());
     for (PyObject* param : params.all()) {
-      if (param_of(param).grad().defined()) states.push_back(load_state(reading, state, param));
+      if (!param_of(param).grad().defined()) continue;
+      if (has_override(param)) refuse_dispatch("Optimizer.step", {&param, 1}, 0);
+      states.push_back(load_state(reading, state, param));
     }
     optim::step(states, reading.options, differentiable);
     for (const optim::ParamState& stepped : states) {

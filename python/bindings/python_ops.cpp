@@ -63,16 +63,18 @@ void register_conversion(OpTable& table) {
       "Like tensor, but shares the memory and history of a tensor or array where it can.");
   table.add(
       "from_numpy(ndarray)", [](HostObject array) { return from_numpy(object_of(array)); },
-      kFunction, "A tensor over the memory of a NumPy array.");
+      kFunction | kUnseen, "A tensor over the memory of a NumPy array.");
   table.add("numpy(input, *, force=False)", share_with_numpy, kMethod,
             "A NumPy array over this tensor's memory. force detaches it first.");
   table.add(
       "as_subclass(input, cls)",
-      [](const Tensor& input, HostObject cls) { return with_class(input.index({}), cls); }, kMethod,
-      "A view of the whole tensor that is an instance of cls.");
+      [](const Tensor& input, HostObject cls) { return with_class(input.index({}), cls); },
+      kMethod | kUnseen, "A view of the whole tensor that is an instance of cls.");
   table.add(
-      "_retype(input, cls)",
-      [](const Tensor& input, HostObject cls) { return with_class(input.detach(), cls); },
+      "_retype(input, cls, requires_grad=False)",
+      [](const Tensor& input, HostObject cls, bool requires_grad) {
+        return with_class(input.detach().requires_grad_(requires_grad), cls);
+      },
       kFunction, "");
   table.add("_construct(dtype, args, keywords)", construct, kFunction, "");
   table.add("_storage_bytes(input)", storage_bytes, kFunction, "");
@@ -86,37 +88,38 @@ HostObject stride(const Tensor& input, std::optional<int64_t> dim) {
 }
 
 void register_queries(OpTable& table) {
-  table.add("size(input, dim=None)", size, kMethod, "The shape, or the size of one dimension.");
-  table.add("stride(input, dim=None)", stride, kMethod,
+  table.add("size(input, dim=None)", size, kMethod | kQuery,
+            "The shape, or the size of one dimension.");
+  table.add("stride(input, dim=None)", stride, kMethod | kQuery,
             "How many elements apart neighbours lie along each dimension, or along one.");
   table.add(
-      "storage_offset(input)", [](const Tensor& input) { return input.storage_offset(); }, kMethod,
-      "How many elements into its storage the tensor starts.");
+      "storage_offset(input)", [](const Tensor& input) { return input.storage_offset(); },
+      kMethod | kQuery, "How many elements into its storage the tensor starts.");
   table.add(
-      "element_size(input)", [](const Tensor& input) { return input.element_size(); }, kMethod,
-      "The bytes in one element.");
+      "element_size(input)", [](const Tensor& input) { return input.element_size(); },
+      kMethod | kQuery, "The bytes in one element.");
   table.add(
       "data_ptr(input)",
       [](const Tensor& input) {
         return input.numel() > 0 ? reinterpret_cast<uintptr_t>(input.data_ptr()) : 0;
       },
-      kMethod, "The address of the first element, or 0 if there is none.");
+      kMethod | kQuery, "The address of the first element, or 0 if there is none.");
   table.add(
       "is_contiguous(input, *, memory_format=contiguous_format)",
-      [](const Tensor& input, MemoryFormat format) { return input.is_contiguous(format); }, kMethod,
-      "Whether the elements lie one after the other, in this format's order.");
+      [](const Tensor& input, MemoryFormat format) { return input.is_contiguous(format); },
+      kMethod | kQuery, "Whether the elements lie one after the other, in this format's order.");
   table.add(
       "is_floating_point(input)", [](const Tensor& input) { return input.is_floating_point(); },
-      kBoth, "Whether the dtype is a real floating-point one.");
+      kBoth | kQuery, "Whether the dtype is a real floating-point one.");
   table.add(
-      "is_complex(input)", [](const Tensor& input) { return input.is_complex(); }, kBoth,
+      "is_complex(input)", [](const Tensor& input) { return input.is_complex(); }, kBoth | kQuery,
       "Whether the dtype is complex.");
   table.add(
-      "numel(input)", [](const Tensor& input) { return input.numel(); }, kFunction,
+      "numel(input)", [](const Tensor& input) { return input.numel(); }, kFunction | kQuery,
       "The number of elements.");
   table.add(
-      "is_tensor(obj)", [](HostObject object) { return is_tensor(object_of(object)); }, kFunction,
-      "Whether obj is a Tensor.");
+      "is_tensor(obj)", [](HostObject object) { return is_tensor(object_of(object)); },
+      kFunction | kQuery, "Whether obj is a Tensor.");
 }
 
 void register_settings(OpTable& table) {
@@ -126,8 +129,8 @@ void register_settings(OpTable& table) {
             "Whether a result may be written to a dtype without dropping to a lower kind.");
   table.add(
       "result_type(tensor, other)",
-      [](const Operand& a, const Operand& b) { return result_type(std::array{a, b}); }, kFunction,
-      "The dtype of arithmetic on the two operands.");
+      [](const Operand& a, const Operand& b) { return result_type(std::array{a, b}); },
+      kFunction | kQuery, "The dtype of arithmetic on the two operands.");
   table.add("get_default_dtype()", get_default_dtype, kFunction,
             "The dtype of tensors made from Python floats.");
   table.add("set_default_dtype(d)", set_default_dtype, kFunction,

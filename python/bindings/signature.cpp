@@ -44,8 +44,6 @@ std::optional<Rounding> as_rounding(PyObject* object) {
   return name == "floor" ? Rounding::Floor : Rounding::Trunc;
 }
 
-bool is_list(PyObject* object) { return PyTuple_Check(object) || PyList_Check(object); }
-
 // `culprit` becomes the item that is not an integer.
 bool convert_integers(std::span<PyObject* const> items, Arg& arg, Frame& frame,
                       PyObject*& culprit) {
@@ -74,10 +72,6 @@ bool convert_integer_list(const Parameter& parameter, PyObject*& object, Arg& ar
   return convert_integers(
       {PySequence_Fast_ITEMS(items.get()), static_cast<size_t>(PyTuple_GET_SIZE(items.get()))}, arg,
       frame, object);
-}
-
-std::span<PyObject* const> items_of(PyObject* list) {
-  return {PySequence_Fast_ITEMS(list), static_cast<size_t>(PySequence_Fast_GET_SIZE(list))};
 }
 
 bool convert_tensors(std::span<PyObject* const> items, Arg& arg, Frame& frame, PyObject*& culprit) {

@@ -9,17 +9,6 @@ namespace rushlight::python {
 /// Of each kind. A Frame must hold them without moving any.
 inline constexpr size_t kMaxLists = 5;
 
-/// The arguments of a vectorcall.
-struct Call {
-  PyObject* const* args;
-  Py_ssize_t positional;
-  PyObject* keyword_names;  // may be null
-
-  [[nodiscard]] Py_ssize_t keywords() const {
-    return keyword_names != nullptr ? PyTuple_GET_SIZE(keyword_names) : 0;
-  }
-};
-
 /// Parsed arguments, and the memory that their lists borrow.
 struct Frame {
   std::array<Arg, kMaxParameters> args;

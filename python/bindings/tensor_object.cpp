@@ -5,6 +5,7 @@
 #include "data.h"
 #include "graph/history.h"
 #include "node_object.h"
+#include "overrides.h"
 
 namespace rushlight::python {
 namespace {
@@ -121,16 +122,9 @@ Object wrap(Tensor tensor, PyTypeObject* type) {
 }
 
 void ResultType::consider_subclass(PyTypeObject* candidate) {
-  // Nearly every subclass that an op meets is Parameter. A class's tag changes whenever it does.
-  static unsigned int tag_of_last_refusal = 0;
-  if (candidate->tp_version_tag == tag_of_last_refusal && tag_of_last_refusal != 0) return;
-  if (PyType_IsSubtype(candidate, type_) == 0) return;
-  static PyObject* const name = PyUnicode_InternFromString("_results_keep_class");
-  if (Object(PyObject_GetAttr(as_object(candidate), name)).get() == Py_True) {
+  if (hooks_of(candidate).function == FunctionHook::Inherited &&
+      PyType_IsSubtype(candidate, type_) != 0 && are_class_hooks_on())
     type_ = candidate;
-  } else {
-    tag_of_last_refusal = candidate->tp_version_tag;
-  }
 }
 
 }  // namespace rushlight::python

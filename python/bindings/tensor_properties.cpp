@@ -3,6 +3,7 @@
 
 #include "core/host.h"
 #include "data.h"
+#include "gate.h"
 #include "ops/views/conjugate_views.h"
 #include "tensor_object.h"
 #include "values.h"
@@ -13,22 +14,52 @@ namespace {
 using Read = Object (*)(const Tensor& tensor);
 using Write = void (*)(const Tensor& tensor, PyObject* value);
 
-template <Read kRead, class Unused = void>
-PyObject* reader(PyObject* self, Unused* /*unused*/) {
-  return guarded([self] { return kRead(tensor_of(self)); });
+// A property's closure is its name.
+const char* name_in(void* closure) { return static_cast<const char*>(closure); }
+
+template <Read kRead>
+PyObject* reader(PyObject* self, void* closure) {
+  return guarded([=] {
+    return through(
+        self, [closure] { return Site{nullptr, name_in(closure), "__get__"}; },
+        [self] { return kRead(tensor_of(self)); });
+  });
 }
 
 template <auto kDerive>
-PyObject* derived(PyObject* self, void* /*unused*/) {
-  return guarded([self] { return wrap_like(std::invoke(kDerive, tensor_of(self)), self); });
+PyObject* derived(PyObject* self, void* closure) {
+  return guarded([=] {
+    return through(
+        self, [closure] { return Site{name_in(closure), name_in(closure), "__get__"}; },
+        [self] { return wrap_like(std::invoke(kDerive, tensor_of(self)), self); });
+  });
 }
 
-// Deleting an attribute assigns None.
+// Deleting an attribute assigns None. Only the tensor that is set may override that.
 template <Write kWrite>
-int writer(PyObject* self, PyObject* value, void* /*unused*/) {
+int writer(PyObject* self, PyObject* value, void* closure) {
   return guarded([&] {
-    kWrite(tensor_of(self), value != nullptr ? value : Py_None);
+    const std::array args{self, value != nullptr ? value : Py_None};
+    const auto plain = [&args](bool) {
+      kWrite(tensor_of(args[0]), args[1]);
+      return Object::none();
+    };
+    const Site site{nullptr, name_in(closure), "__set__"};
+    const Object none =
+        is_unusual(self) ? intercept(site, {args.data(), 2}, 0, watched(plain)) : plain(false);
     return 0;
+  });
+}
+
+constexpr Site kDim{nullptr, "dim"};
+constexpr Site kNumel{nullptr, "numel"};
+constexpr Site kItem{"item", "item"};
+constexpr Site kToList{"tolist", "tolist"};
+
+template <Read kRead, const Site& kSite>
+PyObject* method(PyObject* self, PyObject* /*unused*/) {
+  return guarded([self] {
+    return through(self, [] { return kSite; }, [self] { return kRead(tensor_of(self)); });
   });
 }
 
@@ -62,6 +93,7 @@ Object device(const Tensor& tensor) { return to_python(tensor.device()); }
 Object is_cpu(const Tensor& tensor) { return make_bool(tensor.is_cpu()); }
 Object is_quantized(const Tensor& tensor) { return make_bool(tensor.is_quantized()); }
 Object is_cuda(const Tensor& tensor) { return make_bool(tensor.is_cuda()); }
+Object is_meta(const Tensor& /*tensor*/) { return make_bool(false); }
 Object layout(const Tensor& /*tensor*/) { return strided_layout(); }
 Object ndim(const Tensor& tensor) { return make_int(tensor.dim()); }
 Object numel(const Tensor& tensor) { return make_int(tensor.numel()); }
@@ -85,12 +117,17 @@ Object is_leaf(const Tensor& tensor) { return make_bool(tensor.is_leaf()); }
 Object base(const Tensor& tensor) { return wrap(Tensor(tensor.impl().base)); }
 Object version(const Tensor& tensor) { return make_int(tensor.impl().version().value()); }
 
+Object text_for(PyObject* self) {
+  const Object name = Py_TYPE(self) == tensor_type
+                          ? make_string("tensor")
+                          : attribute(as_object(Py_TYPE(self)), "__name__");
+  return make_string(to_string(tensor_of(self), text_of(name.get())));
+}
+
 PyObject* tensor_repr(PyObject* self) {
   return guarded([self] {
-    const Object name = Py_TYPE(self) == tensor_type
-                            ? make_string("tensor")
-                            : attribute(as_object(Py_TYPE(self)), "__name__");
-    return make_string(to_string(tensor_of(self), text_of(name.get())));
+    return through(
+        self, [] { return Site{"__repr__", "__repr__"}; }, [self] { return text_for(self); });
   });
 }
 
@@ -103,6 +140,8 @@ void add_property_slots(std::vector<PyType_Slot>& slots) {
       {"device", reader<device>, nullptr, "Where the memory lives.", nullptr},
       {"is_cpu", reader<is_cpu>, nullptr, "Whether the device is the CPU.", nullptr},
       {"is_cuda", reader<is_cuda>, nullptr, "Whether the device is a CUDA one.", nullptr},
+      {"is_meta", reader<is_meta>, nullptr, "Whether the tensor has a shape but no values.",
+       nullptr},
       {"is_quantized", reader<is_quantized>, nullptr, "Whether the dtype is a quantized one.",
        nullptr},
       {"layout", reader<layout>, nullptr, "Always strided.", nullptr},
@@ -133,14 +172,14 @@ void add_property_slots(std::vector<PyType_Slot>& slots) {
        nullptr},
       {"__dict__", PyObject_GenericGetDict, PyObject_GenericSetDict, nullptr, nullptr},
       {}};
+  for (PyGetSetDef& property : properties) property.closure = const_cast<char*>(property.name);
   static PyMethodDef methods[] = {
-      {"dim", reader<ndim, PyObject>, METH_NOARGS,
-       "dim($self, /)\n--\n\nThe number of dimensions."},
-      {"numel", reader<numel, PyObject>, METH_NOARGS,
+      {"dim", method<ndim, kDim>, METH_NOARGS, "dim($self, /)\n--\n\nThe number of dimensions."},
+      {"numel", method<numel, kNumel>, METH_NOARGS,
        "numel($self, /)\n--\n\nThe number of elements."},
-      {"item", reader<item, PyObject>, METH_NOARGS,
+      {"item", method<item, kItem>, METH_NOARGS,
        "item($self, /)\n--\n\nThe value of a tensor with one element, as a Python number."},
-      {"tolist", reader<to_list, PyObject>, METH_NOARGS,
+      {"tolist", method<to_list, kToList>, METH_NOARGS,
        "tolist($self, /)\n--\n\nThe elements as nested lists of Python numbers."},
       {}};
   slots.insert(slots.end(), {slot(Py_tp_getset, properties), slot(Py_tp_methods, methods),

@@ -1,9 +1,9 @@
 // Reading Python subscripts, and Tensor's container protocols.
 #include <rushlight/indexing.h>
 
-#include "core/profile.h"
 #include "core/tensors.h"
 #include "data.h"
+#include "gate.h"
 #include "graph/record.h"
 #include "numpy.h"
 #include "tensor_object.h"
@@ -76,10 +76,22 @@ Indices read_subscript(PyObject* key) {
   return indices;
 }
 
+[[gnu::always_inline]] inline Object subscript(PyObject* self, PyObject* key) {
+  ResultType type;
+  type.consider(self);
+  if (Py_TYPE(key) != &PyLong_Type && is_tensor(key)) type.consider(key);
+  return wrap(index(tensor_of(self), read_subscript(key)), type.get());
+}
+
+// A tuple of indices may hold lists of tensors.
+constexpr int kKeyDepth = 2;
+
 PyObject* get_item(PyObject* self, PyObject* key) {
   return guarded([&] {
-    const profile::Scope scope([] { return "__getitem__"; });
-    return wrap_like(index(tensor_of(self), read_subscript(key)), self);
+    if (!is_unusual(self) && !has_override({&key, 1}, kKeyDepth)) return subscript(self, key);
+    const std::array args{self, key};
+    return intercept({"__getitem__", "__getitem__"}, {args.data(), 2}, kKeyDepth,
+                     watched([&args](bool) { return subscript(args[0], args[1]); }));
   });
 }
 
@@ -108,42 +120,67 @@ bool try_assign_element(const Tensor& target, PyObject* key, PyObject* value) {
   return true;
 }
 
+void assign(const Tensor& target, PyObject* key, PyObject* value) {
+  if (try_assign_element(target, key, value)) return;
+  const Indices indices = read_subscript(key);
+  if (is_tensor(value)) {
+    index_put_(target, indices, tensor_of(value));
+  } else if (const std::optional<Scalar> number = as_number(value)) {
+    index_put_(target, indices, *number);
+  } else if (is_collection(value) && !PyUnicode_Check(value)) {
+    index_put_(target, indices, tensor_from_data(value, target.dtype(), Sharing::IfPossible));
+  } else {
+    fail<TypeError>("can't assign a ", type_name(value),
+                    " to a Tensor; give a number, a tensor, an array or a list");
+  }
+}
+
 int set_item(PyObject* self, PyObject* key, PyObject* value) {
   return guarded([&] {
-    const profile::Scope scope([] { return "__setitem__"; });
     if (value == nullptr)
       fail<TypeError>("a Tensor does not support deleting items; index it to keep the others");
-    const Tensor& target = tensor_of(self);
-    if (try_assign_element(target, key, value)) return 0;
-    const Indices indices = read_subscript(key);
-    if (is_tensor(value)) {
-      index_put_(target, indices, tensor_of(value));
-    } else if (const std::optional<Scalar> number = as_number(value)) {
-      index_put_(target, indices, *number);
-    } else if (is_collection(value) && !PyUnicode_Check(value)) {
-      index_put_(target, indices, tensor_from_data(value, target.dtype(), Sharing::IfPossible));
-    } else {
-      fail<TypeError>("can't assign a ", type_name(value),
-                      " to a Tensor; give a number, a tensor, an array or a list");
-    }
+    const std::array args{self, key, value};
+    const auto plain = [&args](bool) {
+      assign(tensor_of(args[0]), args[1], args[2]);
+      return Object::none();
+    };
+    through({args.data(), 3}, kKeyDepth, [] { return Site{"__setitem__", "__setitem__"}; }, plain);
     return 0;
   });
 }
 
+Py_ssize_t first_size(PyObject* self) {
+  if (tensor_of(self).dim() == 0)
+    fail<TypeError>("len() of a 0-d tensor; use item() to read its value, or numel()");
+  return tensor_of(self).shape()[0];
+}
+
 Py_ssize_t length(PyObject* self) {
-  return guarded([self]() -> Py_ssize_t {
-    if (tensor_of(self).dim() == 0)
-      fail<TypeError>("len() of a 0-d tensor; use item() to read its value, or numel()");
-    return tensor_of(self).shape()[0];
+  return guarded([self] {
+    if (!is_unusual(self)) return first_size(self);
+    const Object size = intercept({nullptr, "__len__"}, {&self, 1}, 0,
+                                  watched([self](bool) { return make_int(first_size(self)); }));
+    const Py_ssize_t count = PyNumber_AsSsize_t(size.get(), PyExc_OverflowError);
+    if (count < 0 && PyErr_Occurred() == nullptr) fail<ValueError>("__len__() should return >= 0");
+    return checked(count);
   });
+}
+
+Object rows_of(PyObject* self) {
+  std::vector<Tensor> rows;
+  for (Tensor row : tensor_of(self)) rows.push_back(std::move(row));
+  return tuple_of(rows, [self](const Tensor& row) { return wrap_like(row, self); });
 }
 
 PyObject* iterate(PyObject* self) {
   return guarded([self] {
-    std::vector<Tensor> rows;
-    for (Tensor row : tensor_of(self)) rows.push_back(std::move(row));
-    return Object(PyObject_GetIter(
-        tuple_of(rows, [self](const Tensor& row) { return wrap_like(row, self); }).get()));
+    if (tensor_of(self).dim() == 0) rows_of(self);  // which says why it cannot
+    const Object first_dim = make_int(0);
+    const std::array args{self, first_dim.get()};
+    const Object rows = through(
+        {args.data(), 2}, 0, [] { return Site{"unbind", "unbind"}; },
+        [self](bool) { return rows_of(self); });
+    return Object(PyObject_GetIter(rows.get()));
   });
 }
 

@@ -71,7 +71,8 @@
   X(rushlight::functional, padding)           \
   X(rushlight::functional, pooling)           \
   X(rushlight::functional, shuffles)          \
-  X(rushlight, recurrent)
+  X(rushlight, recurrent)                     \
+  X(rushlight, namespaces)
 
 namespace rushlight {
 class OpTable;

@@ -32,7 +32,7 @@ Tensor OpEntry::call_in_place(Arg* args) const {
   return target;
 }
 
-void OpTable::append(std::string_view signature, OpEntry entry) {
+OpEntry& OpTable::append(std::string_view signature, OpEntry entry) {
   const auto inside = [](std::string_view text) {
     const size_t start = text.find('(') + 1;
     return text.substr(start, text.size() - start - 1);
@@ -41,15 +41,25 @@ void OpTable::append(std::string_view signature, OpEntry entry) {
   entry.name = signature.substr(0, signature.find('('));
   entry.parameters = inside(signature.substr(0, arrow));
   if (arrow != std::string_view::npos) entry.fields = inside(signature.substr(arrow));
-  entries_.push_back(entry);
+  return entries_.emplace_back(entry);
 }
 
-void OpTable::alias(std::string_view name, std::string_view original) {
+void OpTable::amend(std::initializer_list<std::string_view> names, int forms) {
+  for (const std::string_view name : names) {
+    const auto found = std::find_if(entries_.rbegin(), entries_.rend(),
+                                    [name](const OpEntry& entry) { return entry.name == name; });
+    if (found == entries_.rend()) fail("the op table has no ", name);
+    found->forms |= forms;
+  }
+}
+
+void OpTable::alias(std::string_view name, std::string_view original, int kept) {
   const size_t count = entries_.size();
   for (size_t i = 0; i < count; ++i) {
     if (entries_[i].name != original) continue;
     entries_.push_back(entries_[i]);
     entries_.back().name = name;
+    entries_.back().forms &= kept | ~kEveryForm;
   }
   if (entries_.size() == count) fail("the op table has no ", original, " to call ", name);
 }

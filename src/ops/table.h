@@ -24,6 +24,7 @@
 #include <variant>
 #include <vector>
 
+#include "ops/casts.h"
 #include "ops/families.h"
 
 namespace rushlight {
@@ -100,10 +101,13 @@ enum Forms : uint8_t {
   kInPlace = 4,           // the method `name_`; without an Into, it copies the result back
   kOut = 8,               // `out=` on the function
   kInPlaceFunction = 16,  // the function `name_`
+  kQuery = 32,            // reads no element, and makes no tensor
+  kUnseen = 64,           // `__torch_function__` is not told of it
   kBoth = kFunction | kMethod,
   kEverywhere = kBoth | kOut,
   kFactory = kFunction | kOut,
   kPointwise = kEverywhere | kInPlace,
+  kEveryForm = kPointwise | kInPlaceFunction,
 };
 
 struct OpEntry {
@@ -117,7 +121,12 @@ struct OpEntry {
   bool takes_into;
   void (*function)();
   Result (*call)(void (*function)(), const Arg* args, Into into);
+  /// For an entry that stands for several of PyTorch's ops, whose rules under autocast differ.
+  Casts (*choose_casts)(const Arg* args) = nullptr;
 
+  [[nodiscard]] bool has_casts() const {
+    return choose_casts != nullptr || Casts::among(forms) != Casts{};
+  }
   /// Runs the in-place form of an op whose function takes no Into.
   Tensor call_in_place(Arg* args) const;
 };
@@ -281,34 +290,38 @@ inline constexpr std::string_view kOptionsSignature =
 class OpTable {
  public:
   template <class R, class... Params>
-  void add(std::string_view signature, R (*function)(Params...), int forms, std::string_view doc) {
+  OpEntry& add(std::string_view signature, R (*function)(Params...), int forms,
+               std::string_view doc) {
     using Thunk = table_detail::Thunk<R, Params...>;
-    append(signature, {{},
-                       {},
-                       std::is_same_v<R, ValuesIndices> ? "values, indices" : "",
-                       doc,
-                       forms,
-                       Thunk::types,
-                       table_detail::result_kind<R>(),
-                       (std::is_same_v<Params, Into> || ...),
-                       reinterpret_cast<void (*)()>(function),
-                       Thunk::call});
+    return append(signature, {{},
+                              {},
+                              std::is_same_v<R, ValuesIndices> ? "values, indices" : "",
+                              doc,
+                              forms,
+                              Thunk::types,
+                              table_detail::result_kind<R>(),
+                              (std::is_same_v<Params, Into> || ...),
+                              reinterpret_cast<void (*)()>(function),
+                              Thunk::call});
   }
 
   /// For a lambda, which also serves to pick one of a function's overloads.
   template <class Lambda>
     requires std::is_class_v<Lambda>
-  void add(std::string_view signature, Lambda lambda, int forms, std::string_view doc) {
-    add(signature, +lambda, forms, doc);
+  OpEntry& add(std::string_view signature, Lambda lambda, int forms, std::string_view doc) {
+    return add(signature, +lambda, forms, doc);
   }
 
-  /// Gives every entry called `original` a second name.
-  void alias(std::string_view name, std::string_view original);
+  /// Gives every entry called `original` a second name, in those of its forms that are `kept`.
+  void alias(std::string_view name, std::string_view original, int kept = kEveryForm);
+
+  /// Adds forms or casts to entries that came from a list.
+  void amend(std::initializer_list<std::string_view> names, int forms);
 
   [[nodiscard]] const std::vector<OpEntry>& entries() const { return entries_; }
 
  private:
-  void append(std::string_view signature, OpEntry entry);
+  OpEntry& append(std::string_view signature, OpEntry entry);
 
   std::vector<OpEntry> entries_;
 };

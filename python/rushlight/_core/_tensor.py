@@ -7,6 +7,12 @@ import sys
 import rushlight
 from rushlight import _C
 from rushlight._core import _types, _unique
+from rushlight._core._overriding import (
+    DisableTorchFunctionSubclass,
+    _disabled_torch_dispatch_impl,
+    overridable,
+    seen_property,
+)
 from rushlight._imports._lazy import load
 
 TYPE_CHECKING = False
@@ -59,6 +65,51 @@ def _hook_table(name: str, accumulated: bool) -> property:
     return property(lambda tensor: vars(tensor).get(name), install, doc="The hooks that were set.")
 
 
+def _is_never(tensor: Tensor) -> bool:
+    """Always False."""
+    return False
+
+
+def _never(count: int) -> list[Any]:
+    return [seen_property(_is_never) for _ in range(count)]
+
+
+def _warn_of_volatile(tensor: Tensor, value: bool) -> None:
+    import warnings
+
+    warnings.warn("volatile has no effect; use `with torch.no_grad():`", stacklevel=2)
+
+
+def _grad_dtype(tensor: Tensor) -> _types.dtype:
+    """The dtype of the gradient, which is always the tensor's own."""
+    return tensor.dtype
+
+
+def _set_grad_dtype(tensor: Tensor, value: _types.dtype | None) -> None:
+    if value is not tensor.dtype:
+        raise NotImplementedError(
+            f"grad_dtype: a {tensor.dtype} tensor's gradient cannot be {value}; keep a copy of the"
+            " tensor in that dtype, and cast it in the forward pass"
+        )
+
+
+def _as_class(result: Any, cls: type[Tensor]) -> Any:
+    if isinstance(result, Tensor):
+        return result if isinstance(result, cls) else result.as_subclass(cls)
+    if not isinstance(result, (tuple, list)) or isinstance(result, _C.Size):
+        return result
+    items = [_as_class(item, cls) for item in result]
+    return (
+        type(result)(*items)
+        if hasattr(result, "_fields") and hasattr(result, "_make")
+        else type(result)(items)
+    )
+
+
+# These give a tensor that exists already, which must stay the same object.
+UNWRAPPED_RESULTS = [vars(_C.TensorBase)[name].__get__ for name in ("grad", "_grad", "_base")]
+
+
 class Tensor(_C.TensorBase):
     """An array of numbers that can record how it was computed.
 
@@ -69,23 +120,50 @@ class Tensor(_C.TensorBase):
     __module__ = "rushlight"
     __slots__ = ()
     __array_priority__ = 1000  # so that `array + tensor` is ours to answer
-    _results_keep_class = True
+    __torch_dispatch__ = _disabled_torch_dispatch_impl
 
-    def __init_subclass__(cls, **keywords: object) -> None:
-        super().__init_subclass__(**keywords)
-        for hook in ("__torch_function__", "__torch_dispatch__"):
-            if hook in vars(cls):
-                raise NotImplementedError(
-                    f"{cls.__name__} defines {hook}, which Rushlight does not call;"
-                    " override the methods that should behave differently"
-                )
+    @classmethod
+    def __torch_function__(
+        cls, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        """Runs the op as on plain tensors, and gives its results this class."""
+        if not all(issubclass(cls, other) for other in types):
+            return NotImplemented
+        with DisableTorchFunctionSubclass():
+            result = func(*args, **(kwargs or {}))
+            return result if func in UNWRAPPED_RESULTS else _as_class(result, cls)
 
     @staticmethod
     def _make_subclass(cls: Any, data: Tensor, require_grad: bool = False) -> Any:
         """A new leaf of class `cls` over the memory of `data`."""
-        leaf = _C._retype(data, cls)
-        return leaf.requires_grad_(require_grad)
+        return _C._retype(data, cls, bool(require_grad))
 
+    @staticmethod
+    def _make_wrapper_subclass(
+        cls: Any,
+        size: Sequence[int],
+        strides: Sequence[int] | None = None,
+        storage_offset: int | None = None,
+        memory_format: _types.memory_format | None = None,
+        dtype: _types.dtype | None = None,
+        layout: _types.layout | None = None,
+        device: Any = None,
+        pin_memory: bool = False,
+        requires_grad: bool = False,
+    ) -> Any:
+        """An instance of `cls` that describes data which it keeps elsewhere."""
+        if cls.__torch_dispatch__ is _disabled_torch_dispatch_impl:
+            raise TypeError(f"{cls.__name__} must define __torch_dispatch__")
+        with _C.DisableTorchFunction():
+            # Nothing writes to this memory, so on the CPU it takes no room.
+            room = _C.empty(
+                size, dtype=dtype, layout=layout, device=device, memory_format=memory_format
+            )
+            if strides is not None:
+                room.set_(room.new_empty(0), storage_offset or 0, size, strides)
+            return _C._retype(room, cls, bool(requires_grad))
+
+    @overridable
     def type(self, dtype: object = None, non_blocking: bool = False) -> Any:
         """The tensor as a dtype or a type such as FloatTensor; without one, its type's name."""
         if dtype is None:
@@ -96,6 +174,7 @@ class Tensor(_C.TensorBase):
         place = self.device if self.device.type == device_type else device_type
         return self.to(place, element, non_blocking)
 
+    @overridable
     def new(
         self, *args: Any, device: _types.device | str | None = None, size: Any = None
     ) -> Tensor:
@@ -106,38 +185,25 @@ class Tensor(_C.TensorBase):
             args = (args[0]._values.view(self.dtype).detach(),)
         return _C._construct(self.dtype, args, {"device": device or self.device})
 
-    @property
-    def is_sparse(self) -> bool:
-        """Always False."""
-        return False
-
-    @property
+    @seen_property
     def itemsize(self) -> int:
         """The bytes in one element."""
         return self.element_size()
 
-    @property
+    @seen_property
     def nbytes(self) -> int:
         """The bytes in all the elements, counting again those that share a location."""
         return self.numel() * self.element_size()
 
     # Portable programs ask about these devices and kinds of tensor.
-    is_meta = is_mkldnn = is_mps = is_nested = is_xla = is_xpu = is_sparse
-    is_ipu = is_maia = is_mtia = is_sparse_csr = is_vulkan = is_sparse
+    is_sparse, is_sparse_csr, is_nested, is_mkldnn = _never(4)
+    is_mps, is_xla, is_xpu, is_ipu, is_maia, is_mtia, is_vulkan = _never(7)
     # PyTorch lets a program set these, and acts on what it is given.
     _backward_hooks = _hook_table("_backward_hooks", accumulated=False)
     _post_accumulate_grad_hooks = _hook_table("_post_accumulate_grad_hooks", accumulated=True)
 
-    @property
-    def volatile(self) -> bool:
-        """Always False."""
-        return False
-
-    @volatile.setter
-    def volatile(self, value: bool) -> None:
-        import warnings
-
-        warnings.warn("volatile has no effect; use `with torch.no_grad():`", stacklevel=2)
+    volatile = seen_property(_is_never, _warn_of_volatile)
+    grad_dtype = seen_property(_grad_dtype, _set_grad_dtype)
 
     @property
     def _grad_fn(self) -> Any:
@@ -149,22 +215,10 @@ class Tensor(_C.TensorBase):
             raise RuntimeError("_grad_fn can be only set to None")
         self.detach_()
 
-    @property
-    def grad_dtype(self) -> _types.dtype:
-        """The dtype of the gradient, which is always the tensor's own."""
-        return self.dtype
-
-    @grad_dtype.setter
-    def grad_dtype(self, value: _types.dtype | None) -> None:
-        if value is not self.dtype:
-            raise NotImplementedError(
-                f"grad_dtype: a {self.dtype} tensor's gradient cannot be {value}; keep a copy of"
-                " the tensor in that dtype, and cast it in the forward pass"
-            )
-
     nelement = _C.TensorBase.numel
     ndimension = _C.TensorBase.dim
 
+    @overridable
     def new_tensor(
         self, data: Any, *, dtype: _types.dtype | None = None, device: Any = None, **options: Any
     ) -> Tensor:
@@ -179,6 +233,7 @@ class Tensor(_C.TensorBase):
         @overload
         def nonzero(self, *, as_tuple: Literal[True]) -> tuple[Tensor, ...]: ...
 
+    @overridable
     def nonzero(self, *, as_tuple: bool = False) -> Any:
         """A row of coordinates for each element that is not zero, or a tensor per dimension."""
         return _C.where(self) if as_tuple else _C._nonzero(self)
@@ -203,31 +258,38 @@ class Tensor(_C.TensorBase):
             raise TypeError("set_: storage_offset and stride need a size as well")
         return _C._set(self, source)
 
+    @overridable
     def qscheme(self) -> _types.qscheme:
         """Whether a quantized tensor has one scale and zero point, or one for each channel."""
         return _types.QSCHEMES[_C._qscheme(self)]
 
+    @overridable
     def get_device(self) -> int:
         """The index of the tensor's device, or -1 for the CPU."""
         return -1 if self.device.index is None else self.device.index
 
+    @overridable
     def pin_memory(self, device: object = None) -> Tensor:
         """An ordinary copy: transfers to a device need no special memory."""
         if self.device.type != "cpu":
             raise RuntimeError(f"cannot pin a tensor on {self.device}; only CPU tensors can be")
         return self.clone()
 
+    @overridable
     def record_stream(self, stream: object) -> None:
         """Has no effect: a device has one queue."""
 
+    @overridable
     def resize(self, *sizes: Any) -> Tensor:
         """An older spelling of `reshape`."""
         return self.reshape(*sizes)
 
+    @overridable
     def to_dense(self) -> Tensor:
         """The tensor itself."""
         return self
 
+    @overridable
     def apply_(self, callable: Callable[[Any], Any]) -> Tensor:
         """Replaces each element with what a Python function gives for it. This is slow."""
         if self.requires_grad:
@@ -235,23 +297,28 @@ class Tensor(_C.TensorBase):
         values = [callable(value) for value in self.flatten().tolist()]
         return self.copy_(self.new_tensor(values).view(self.shape))
 
+    @overridable
     def is_pinned(self, device: object = None) -> bool:
         """Always False."""
         return False
 
+    @overridable
     def share_memory_(self) -> Tensor:
         """Moves the storage to memory that other processes can share. All its views follow."""
         _C._share_memory(self)
         return self
 
+    @overridable
     def is_shared(self) -> bool:
         """Whether the storage is in such memory."""
         return _C._shared_descriptor(self) >= 0
 
+    @overridable
     def untyped_storage(self) -> UntypedStorage:
         """All the bytes of the memory that this tensor views."""
         return rushlight.UntypedStorage._over(_C._storage_bytes(self))
 
+    @overridable
     def storage(self) -> TypedStorage:
         """All the elements of the memory that this tensor views."""
         return rushlight.TypedStorage(wrap_storage=self.untyped_storage(), dtype=self.dtype)
@@ -260,6 +327,7 @@ class Tensor(_C.TensorBase):
         """Another name for `numpy`, by which matplotlib knows to read a matrix by columns."""
         return self.numpy()
 
+    @overridable
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         array = self.numpy()
         result = array.astype(array.dtype if dtype is None else dtype, copy=bool(copy))
@@ -270,11 +338,13 @@ class Tensor(_C.TensorBase):
     def __array_function__(self, function: Any, types: Any, args: Any, keywords: Any) -> Any:
         return load("_core._numpy").call_function(function, types, args, keywords)
 
+    @overridable
     def __array_wrap__(
         self, array: NDArray[Any], context: object = None, return_scalar: bool = False
     ) -> Tensor:
         return _C.from_numpy(array.astype("uint8") if array.dtype.kind == "b" else array)
 
+    @overridable
     def __dlpack__(
         self,
         *,
@@ -285,6 +355,7 @@ class Tensor(_C.TensorBase):
     ) -> Any:
         return rushlight.utils.dlpack._export(self, stream, max_version, dl_device, copy)
 
+    @overridable
     def __dlpack_device__(self) -> tuple[int, int]:
         return rushlight.utils.dlpack._device_of(self)
 
@@ -294,15 +365,18 @@ class Tensor(_C.TensorBase):
     def __copy__(self) -> Any:
         return load("_copying").shallow_copy(self)
 
+    @overridable
     def __deepcopy__(self, memo: dict[int, Any]) -> Any:
         return load("_copying").deepcopy(self, memo)
 
+    @overridable
     def __contains__(self, element: Any) -> bool:
         matches = self == element
         if not isinstance(matches, Tensor):
             raise RuntimeError(f"`in` only supports Tensor or scalar, not {type(element)}")
         return bool(matches.any())
 
+    @overridable
     def __reversed__(self) -> Tensor:
         return self.flip(0) if self.ndim else self
 
@@ -310,9 +384,11 @@ class Tensor(_C.TensorBase):
     unique_consecutive = _unique.unique_consecutive
     __rdiv__ = _C.TensorBase.__rtruediv__
 
+    @overridable
     def __complex__(self) -> complex:
         return complex(self.item())
 
+    @overridable
     def __format__(self, spec: str) -> str:
         if self.ndim == 0:
             return format(self.item(), spec)

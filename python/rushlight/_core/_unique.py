@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from rushlight import _C
+from rushlight._core._overriding import overridable
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -18,6 +19,7 @@ def _chosen(find: Callable[..., Any], input: Tensor, dim: int | None, *wanted: b
     return (values, *kept) if kept else values
 
 
+@overridable
 def unique(
     input: Tensor,
     sorted: bool = True,
@@ -32,6 +34,7 @@ def unique(
     return _chosen(_C._unique, input, dim, return_inverse, return_counts)
 
 
+@overridable
 def unique_consecutive(
     input: Tensor, return_inverse: bool = False, return_counts: bool = False, dim: int | None = None
 ) -> Any:

@@ -13,8 +13,8 @@ if TYPE_CHECKING:
 SUBMODULES = """
     __config__ _dynamo _inductor accelerator amp ao autograd backends compiler cpu cuda distributed
     distributions export fft func functional fx hub jit library linalg mps multiprocessing nested nn
-    onnx opencl optim profiler quantization random return_types safetensors serialization sparse
-    special storage testing types utils version vision xpu
+    onnx opencl optim overrides profiler quantization random return_types safetensors serialization
+    sparse special storage testing types utils version vision xpu
 """
 MEMBERS = {
     "_core._queries": "_assert get_device_module is_storage typename",

@@ -6,6 +6,7 @@ from typing import Any
 
 from rushlight import _C
 from rushlight._core import _dtypes, _types
+from rushlight._core._overriding import factory
 from rushlight._core._tensor import Tensor
 from rushlight.storage import TypedStorage, UntypedStorage
 from rushlight.utils.dlpack import from_dlpack
@@ -39,6 +40,7 @@ def _share(obj: Any, dtype: _types.dtype | None) -> Tensor | None:
     return None
 
 
+@factory
 def asarray(
     obj: Any,
     *,

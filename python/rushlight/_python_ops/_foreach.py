@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from rushlight import _C, linalg
+from rushlight._core._overriding import overridable
 from rushlight._core._tensor import Tensor
 
 _WITH_IN_PLACE_FORMS = """
@@ -60,7 +61,7 @@ def _each(name: str, op: Callable[..., Tensor]) -> Callable[..., Any]:
 
     foreach.__name__ = foreach.__qualname__ = name
     foreach.__doc__ = f"`{name.removeprefix('_foreach_')}` for each tensor of a list."
-    return foreach
+    return overridable(foreach)
 
 
 def _is_vector(value: Tensor | float | Sequence[float], length: int) -> bool:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from rushlight import _C
 from rushlight._core._dtypes import bool as bool_
 from rushlight._core._dtypes import int64
+from rushlight._core._overriding import overridable
 from rushlight._core._tensor import Tensor
 
 
@@ -14,6 +15,7 @@ class Histogram(NamedTuple):
     bin_edges: tuple[Tensor, ...]
 
 
+@overridable
 def histogramdd(
     input: Tensor,
     bins: int | Sequence[int] | Sequence[Tensor],

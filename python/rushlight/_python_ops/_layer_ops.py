@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from rushlight._core._overriding import overridable
 from rushlight._core._tensor import Tensor
 from rushlight.nn import functional as F
 
@@ -19,6 +20,7 @@ def _reduction(number: int) -> str:
     return ("none", "mean", "sum")[number]
 
 
+@overridable
 def embedding(
     weight: Tensor,
     indices: Tensor,
@@ -31,6 +33,7 @@ def embedding(
     return F.embedding(indices, weight, padding, None, 2.0, scale_grad_by_freq, sparse)
 
 
+@overridable
 def max_pool1d_with_indices(
     input: Tensor,
     kernel_size: _Ints,
@@ -44,11 +47,13 @@ def max_pool1d_with_indices(
     return F.max_pool1d_with_indices(input, kernel_size, steps, padding, dilation, ceil_mode)
 
 
+@overridable
 def adaptive_max_pool1d(input: Tensor, output_size: _Ints) -> tuple[Tensor, Tensor]:
     """The maxima of windows that give an output of this size, and their indices."""
     return F.adaptive_max_pool1d_with_indices(input, output_size)
 
 
+@overridable
 def binary_cross_entropy_with_logits(
     input: Tensor,
     target: Tensor,
@@ -62,6 +67,7 @@ def binary_cross_entropy_with_logits(
     )
 
 
+@overridable
 def cosine_embedding_loss(
     input1: Tensor, input2: Tensor, target: Tensor, margin: float = 0.0, reduction: int = 0
 ) -> Tensor:
@@ -69,6 +75,7 @@ def cosine_embedding_loss(
     return F.cosine_embedding_loss(input1, input2, target, margin, reduction=_reduction(reduction))
 
 
+@overridable
 def hinge_embedding_loss(
     input: Tensor, target: Tensor, margin: float = 1.0, reduction: int = 0
 ) -> Tensor:
@@ -76,6 +83,7 @@ def hinge_embedding_loss(
     return F.hinge_embedding_loss(input, target, margin, reduction=_reduction(reduction))
 
 
+@overridable
 def kl_div(
     input: Tensor, target: Tensor, reduction: int = 0, *, log_target: bool = False
 ) -> Tensor:
@@ -83,6 +91,7 @@ def kl_div(
     return F.kl_div(input, target, reduction=_reduction(reduction), log_target=log_target)
 
 
+@overridable
 def margin_ranking_loss(
     input1: Tensor, input2: Tensor, target: Tensor, margin: float = 0.0, reduction: int = 0
 ) -> Tensor:
@@ -90,6 +99,7 @@ def margin_ranking_loss(
     return F.margin_ranking_loss(input1, input2, target, margin, reduction=_reduction(reduction))
 
 
+@overridable
 def poisson_nll_loss(
     input: Tensor, target: Tensor, log_input: bool, full: bool, eps: float, reduction: int
 ) -> Tensor:
@@ -98,6 +108,7 @@ def poisson_nll_loss(
     return F.poisson_nll_loss(input, target, log_input, full, eps=eps, reduction=mode)
 
 
+@overridable
 def triplet_margin_loss(
     anchor: Tensor,
     positive: Tensor,

@@ -1,9 +1,11 @@
 """Truncated singular value decompositions, by random projection."""
 
 from rushlight import _C
+from rushlight._core._overriding import overridable
 from rushlight._core._tensor import Tensor
 
 
+@overridable
 def svd_lowrank(
     A: Tensor, q: int | None = 6, niter: int | None = 2, M: Tensor | None = None
 ) -> tuple[Tensor, Tensor, Tensor]:
@@ -19,6 +21,7 @@ def svd_lowrank(
     return (Vh.mH, S, basis @ U) if is_wide else (basis @ U, S, Vh.mH)
 
 
+@overridable
 def pca_lowrank(
     A: Tensor, q: int | None = None, center: bool = True, niter: int = 2
 ) -> tuple[Tensor, Tensor, Tensor]:

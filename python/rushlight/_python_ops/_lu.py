@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 
 from rushlight import _C
+from rushlight._core._overriding import overridable
 from rushlight._core._tensor import Tensor
 
 
+@overridable
 def lu(
     A: Tensor, pivot: bool = True, get_infos: bool = False, out: Sequence[Tensor] | None = None
 ) -> tuple[Tensor, ...]:

@@ -7,9 +7,11 @@ from typing import Any
 
 from rushlight import _C
 from rushlight._core import _dtypes, _types
+from rushlight._core._overriding import factory
 from rushlight._core._tensor import Tensor
 
 
+@factory
 def range(
     start: float,
     end: float,

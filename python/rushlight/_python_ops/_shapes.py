@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any, Literal, overload
 
 from rushlight import _C
+from rushlight._core._overriding import overridable
 from rushlight._core._tensor import Tensor
 
 _LETTERS = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
@@ -26,6 +27,7 @@ def nonzero(
 ) -> Tensor: ...
 @overload
 def nonzero(input: Tensor, *, as_tuple: Literal[True]) -> tuple[Tensor, ...]: ...
+@overridable
 def nonzero(input: Tensor, *, out: Tensor | None = None, as_tuple: bool = False) -> Any:
     """A row of coordinates for each element that is not zero, or a tensor per dimension."""
     if not as_tuple:
@@ -41,6 +43,7 @@ def _spell(sublist: Sequence[Any]) -> str:
     return "".join("..." if label is ... else _LETTERS[label] for label in sublist)
 
 
+@overridable
 def einsum(*args: Any) -> Tensor:
     """Sums of products: `einsum("ij,jk->ik", a, b)`, or `einsum(a, [0, 1], b, [1, 2], [0, 2])`.
 
@@ -56,6 +59,7 @@ def einsum(*args: Any) -> Tensor:
     return _C._einsum(args[0], args[1] if is_list else args[1:])
 
 
+@overridable
 def gradient(
     input: Tensor, *, spacing: Any = None, dim: Any = None, edge_order: int = 1
 ) -> tuple[Tensor, ...]:
@@ -69,6 +73,7 @@ def gradient(
     return _C._gradient(input, spacing=spacing, dim=dim, edge_order=edge_order)
 
 
+@overridable
 def tensordot(a: Tensor, b: Tensor, dims: Any = 2, out: Tensor | None = None) -> Tensor:
     """Sums products over the last `dims` dimensions of a and the first of b, or over two lists."""
     if isinstance(dims, Tensor):

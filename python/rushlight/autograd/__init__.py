@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from rushlight import _C
 from rushlight._core._grad_mode import enable_grad, inference_mode, no_grad, set_grad_enabled
+from rushlight._core._overriding import overridable
 from rushlight._core._tensor import Tensor
 from rushlight._imports import _lazy
 from rushlight.autograd import function, functional, graph
@@ -38,6 +39,7 @@ if not TYPE_CHECKING:
     __getattr__ = _lazy.submodule_finder(__name__)
 
 
+@overridable
 def backward(
     tensors: Tensor | Iterable[Tensor],
     grad_tensors: Tensor | Iterable[Tensor | None] | None = None,
@@ -81,6 +83,7 @@ def _grad_per_row(
     )
 
 
+@overridable
 def grad(
     outputs: Tensor | Iterable[Tensor],
     inputs: Tensor | Iterable[Tensor],

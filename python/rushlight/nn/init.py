@@ -8,6 +8,7 @@ import warnings
 import rushlight
 from rushlight._C import Generator
 from rushlight._core._grad_mode import no_grad
+from rushlight._core._overriding import overridable
 from rushlight._core._tensor import Tensor
 
 _LINEAR = ("linear", "sigmoid", *(f"conv{t}{n}d" for t in ("", "_transpose") for n in "123"))
@@ -39,6 +40,7 @@ def _calculate_correct_fan(tensor: Tensor, mode: str) -> int:
     return _calculate_fan_in_and_fan_out(tensor)[mode.lower() == "fan_out"]
 
 
+@overridable
 def constant_(tensor: Tensor, val: float) -> Tensor:
     """Fills the tensor with `val`, and returns it."""
     with no_grad():
@@ -47,14 +49,17 @@ def constant_(tensor: Tensor, val: float) -> Tensor:
 
 def zeros_(tensor: Tensor) -> Tensor:
     """Fills the tensor with zeros, and returns it."""
-    return constant_(tensor, 0)
+    with no_grad():
+        return tensor.zero_()
 
 
 def ones_(tensor: Tensor) -> Tensor:
     """Fills the tensor with ones, and returns it."""
-    return constant_(tensor, 1)
+    with no_grad():
+        return tensor.fill_(1)
 
 
+@overridable
 def uniform_(
     tensor: Tensor, a: float = 0.0, b: float = 1.0, generator: Generator | None = None
 ) -> Tensor:
@@ -63,6 +68,7 @@ def uniform_(
         return tensor.uniform_(a, b, generator=generator)
 
 
+@overridable
 def normal_(
     tensor: Tensor, mean: float = 0.0, std: float = 1.0, generator: Generator | None = None
 ) -> Tensor:
@@ -129,6 +135,7 @@ def _kaiming_std(tensor: Tensor, slope: float, mode: str, nonlinearity: str) -> 
     return calculate_gain(nonlinearity, slope) / math.sqrt(max(fan, 1))
 
 
+@overridable
 def kaiming_uniform_(
     tensor: Tensor,
     a: float = 0,

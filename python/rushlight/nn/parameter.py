@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import rushlight
+from rushlight import _C
 from rushlight._core._tensor import Tensor
 
 if TYPE_CHECKING:
@@ -22,14 +23,34 @@ def _data_or_empty(owner: str, data: object) -> Tensor:
     return data
 
 
-class Parameter(Tensor):
-    """A tensor that a Module learns, once it is assigned to an attribute. It shares `data`."""
+class _ParameterMeta(_C._TensorMeta):
+    def __instancecheck__(cls, instance: object) -> bool:
+        if cls is Parameter and isinstance(instance, Tensor) and "_is_param" in vars(instance):
+            return bool(vars(instance)["_is_param"])
+        return super().__instancecheck__(instance)
 
-    _results_keep_class = False
+
+class Parameter(Tensor, metaclass=_ParameterMeta):
+    """A tensor that a Module learns, once it is assigned to an attribute. It shares `data`.
+
+    A subclass of Tensor keeps its class, and is marked as a parameter.
+    """
+
+    __torch_function__: Any = _C._disabled_torch_function_impl
 
     def __new__(cls, data: Tensor | None = None, requires_grad: bool = True) -> Self:
-        leaf: Self = Tensor._make_subclass(cls, _data_or_empty("Parameter", data), requires_grad)
-        return leaf
+        data = _data_or_empty("Parameter", data)
+        if cls is not Parameter or type(data) is Tensor or issubclass(type(data), Parameter):
+            leaf: Self = Tensor._make_subclass(cls, data, requires_grad)
+            return leaf
+        marked: Any = data.detach().requires_grad_(requires_grad)
+        if type(marked) is not type(data):
+            raise RuntimeError(
+                f"Parameter: detach() of a {type(data).__name__} must return that class, not"
+                f" {type(marked).__name__}"
+            )
+        marked._is_param = True
+        return marked  # type: ignore[no-any-return]
 
     def __repr__(self) -> str:
         return f"Parameter containing:\n{Tensor._make_subclass(Tensor, self, self.requires_grad)!r}"
@@ -55,46 +76,24 @@ class Buffer(metaclass=_BufferMeta):
         return marked
 
 
-class _Refusal:
-    """Every op reads `_results_keep_class` from its operands' classes first, so this stops all."""
-
-    def __get__(self, instance: object, owner: type) -> NoReturn:
-        raise ValueError(
-            "Attempted to use an uninitialized parameter or buffer; call its lazy module on an"
-            " input first"
-        )
-
-
-def _on_data(method: str) -> Any:
-    def call(self: Tensor, *args: Any, **keywords: Any) -> Any:
-        """What Tensor's method of this name gives for an empty tensor of this dtype and device."""
-        return getattr(self.data, method)(*args, **keywords)
-
-    return call
-
-
 class _Uninitialized(Tensor):
     """An empty tensor that stands in until a lazy module has seen an input."""
 
-    _results_keep_class: Any = _Refusal()
     _becomes: type[Tensor]
-
     # What moving and casting a module need.
-    to, cpu, cuda = map(_on_data, ["to", "cpu", "cuda"])
-    half, float, double = map(_on_data, ["half", "float", "double"])
-    size, is_floating_point, is_complex = map(_on_data, ["size", "is_floating_point", "is_complex"])
+    _ALLOWED = """
+        __get__ __set__ cpu cuda double float get_device half is_complex is_floating_point
+        requires_grad_ size to
+    """
 
-    def requires_grad_(self, requires_grad: bool = True) -> Tensor:
-        self.requires_grad = requires_grad
-        return self
-
-    @property
-    def data(self) -> Tensor:
-        return rushlight.empty(0, dtype=self.dtype, device=self.device)
-
-    @data.setter
-    def data(self, value: Tensor) -> None:
-        vars(rushlight._C.TensorBase)["data"].__set__(self, value)
+    @classmethod
+    def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func.__name__ not in cls._ALLOWED.split():
+            raise ValueError(
+                f"Attempted to use an uninitialized parameter or buffer in {func.__name__}; call"
+                " its lazy module on an input first"
+            )
+        return _C._disabled_torch_function_impl(func, types, args, kwargs)
 
     def materialize(self, shape: Sequence[int], device: Any = None, dtype: Any = None) -> None:
         """Turns this very object into an ordinary tensor of `shape`, with arbitrary values."""

@@ -34,7 +34,7 @@ def _torch_path(obj: Any) -> str | None:
         return _PATHS[id(obj)]
     if type(obj) is type(_C.add):
         return _op_path(obj)
-    if not isinstance(obj, (type, FunctionType)):
+    if not isinstance(obj, (type, FunctionType, _C._Overridable)):
         return None
     package, *parts = (obj.__module__ or "").split(".")
     if package not in ("rushlight", "torch"):  # a few of our classes claim PyTorch's module
@@ -129,7 +129,7 @@ class _Pickler(pickle._Pickler):
         parameters = sys.modules.get("rushlight.nn.parameter")
         if parameters and parameters.is_lazy(tensor):
             return NotImplemented
-        if parameters and isinstance(tensor, parameters.Parameter):
+        if parameters and issubclass(type(tensor), parameters.Parameter):
             data = Tensor._make_subclass(Tensor, tensor)
             if state is None:
                 return _utils._rebuild_parameter, (data, tensor.requires_grad, OrderedDict())

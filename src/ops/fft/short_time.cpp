@@ -171,7 +171,7 @@ void register_short_time_transforms(OpTable& table) {
       "stft(input, n_fft, hop_length=None, win_length=None, window=None, center=True, "
       "pad_mode='reflect', normalized=False, onesided=None, return_complex=None, "
       "align_to_window=None)",
-      stft_with_flat_arguments, kBoth,
+      stft_with_flat_arguments, kBoth | kFloatOnCpu,
       "The spectrum of each frame of a signal, as [..., frequency, frame].");
   table.add(
       "istft(input, n_fft, hop_length=None, win_length=None, window=None, center=True, "

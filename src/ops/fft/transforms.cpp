@@ -198,12 +198,13 @@ Tensor ifftshift(const Tensor& input, DimList dim) {
 }  // namespace fft
 
 void register_transforms(OpTable& table) {
-#define RUSHLIGHT_ADD(name, doc)                                                             \
-  table.add("fft_" #name "(input, n=None, dim=-1, norm=None)", fft::name, kFactory, doc);    \
-  table.add("fft_" #name "2(input, s=None, dim=(-2,-1), norm=None)", fft::name##2, kFactory, \
-            doc " It works on two dimensions.");                                             \
-  table.add("fft_" #name "n(input, s=None, dim=None, norm=None)", fft::name##n, kFactory,    \
-            doc " It works on any number of dimensions.");
+#define RUSHLIGHT_ADD(name, doc)                                                                  \
+  table.add("fft_" #name "(input, n=None, dim=-1, norm=None)", fft::name, kFactory | kFloatOnCpu, \
+            doc);                                                                                 \
+  table.add("fft_" #name "2(input, s=None, dim=(-2,-1), norm=None)", fft::name##2,                \
+            kFactory | kFloatOnCpu, doc " It works on two dimensions.");                          \
+  table.add("fft_" #name "n(input, s=None, dim=None, norm=None)", fft::name##n,                   \
+            kFactory | kFloatOnCpu, doc " It works on any number of dimensions.");
   RUSHLIGHT_TRANSFORMS(RUSHLIGHT_ADD)
 #undef RUSHLIGHT_ADD
   table.add("fft_fftshift(input, dim=None)", fft::fftshift, kFunction,

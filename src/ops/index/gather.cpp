@@ -290,13 +290,13 @@ void register_gather(OpTable& table) {
             "For dim 1 of a matrix, result[i][index[i][j]] = src[i][j], or a number. reduce may "
             "be 'add' or 'multiply'.");
   table.add("scatter(input, dim, index, value, *, reduce=None)", scatter_by_name, kPointwise, "");
-  table.add("scatter_add(input, dim, index, src)", scatter_add, kPointwise,
+  table.add("scatter_add(input, dim, index, src)", scatter_add, kPointwise | kWidestOnGpu,
             "Like scatter, but adds, and every repeat counts.");
   table.add("scatter_reduce(input, dim, index, src, reduce, *, include_self=True)", scatter_reduce,
             kPointwise, "Like scatter, but combines by 'sum', 'prod', 'mean', 'amax' or 'amin'.");
   table.add("index_select(input, dim, index)", index_select, kEverywhere,
             "The entries along a dimension at a vector of positions.");
-  table.add("index_copy(input, dim, index, source)", index_copy, kPointwise,
+  table.add("index_copy(input, dim, index, source)", index_copy, kPointwise | kWidestOnCpu,
             "Writes the entries of source at a vector of positions along a dimension.");
   table.add("index_add(input, dim, index, source, *, alpha=1)", index_add, kPointwise,
             "Like index_copy, but adds alpha * source, and every repeat counts.");
@@ -305,7 +305,7 @@ void register_gather(OpTable& table) {
   table.add("index_fill(input, dim, index, value)", index_fill, kBoth | kInPlace,
             "Sets the entries at a vector of positions along a dimension to one value.");
   table.add("index_put(input, indices, values, accumulate=False)", index_put,
-            kBoth | kInPlace | kInPlaceFunction,
+            kBoth | kInPlace | kInPlaceFunction | kWidestOnGpu,
             "input[indices] = values, or with accumulate, += with every repeat counted.");
   table.add("take(input, index)", take, kEverywhere,
             "The elements at positions that count in row-major order.");

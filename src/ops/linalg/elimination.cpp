@@ -171,7 +171,7 @@ void register_elimination(OpTable& table) {
         check_pivoting("linalg.lu_factor_ex", pivot);
         return lu_factor_ex(A, check_errors);
       },
-      kFactory, "lu_factor, with an info that is not zero for a singular matrix.");
+      kFactory | kFloatOnCpu, "lu_factor, with an info that is not zero for a singular matrix.");
   table.add(
       "linalg_lu(A, *, pivot=True) -> (P, L, U)",
       [](const Tensor& A, bool pivot) {
@@ -190,10 +190,10 @@ void register_elimination(OpTable& table) {
   table.add("lu_unpack(LU_data, LU_pivots, unpack_data=True, unpack_pivots=True) -> (P, L, U)",
             lu_unpack, kFactory,
             "The matrices that lu_factor packs. Those not asked for are empty.");
-  table.add("linalg_cholesky(input, *, upper=False)", cholesky, kFactory,
+  table.add("linalg_cholesky(input, *, upper=False)", cholesky, kFactory | kFloatOnCpu,
             "The lower triangular L with input = L @ L.mH, or its adjoint.");
   table.add("linalg_cholesky_ex(input, *, upper=False, check_errors=False) -> (L, info)",
-            cholesky_ex, kFactory,
+            cholesky_ex, kFactory | kFloatOnCpu,
             "cholesky, with an info that is not zero unless a matrix is positive-definite.");
   table.add(
       "linalg_ldl_factor(input, *, hermitian=False) -> (LD, pivots)", ldl_factor, kFactory,

@@ -62,6 +62,12 @@ void polar_backward(Backward& pass) {
   pass.give(0, grad);
 }
 
+Casts cast_for_power(const Arg* args) {
+  const int64_t n = args[1].integer;
+  const bool multiplies = n < -1 || n > 1;
+  return multiplies ? Casts::among(kLowerResult) : Casts{float_if(n < 0)};
+}
+
 }  // namespace
 
 Tensor matrix_power(const Tensor& A, int64_t n) {
@@ -129,11 +135,13 @@ Polar polar(const Tensor& A) {
 }
 
 void register_functions(OpTable& table) {
-  table.add("matrix_power(input, n)", matrix_power, kEverywhere,
-            "The product of n copies of each matrix, or of its inverse if n is negative.");
+  table
+      .add("matrix_power(input, n)", matrix_power, kEverywhere,
+           "The product of n copies of each matrix, or of its inverse if n is negative.")
+      .choose_casts = cast_for_power;
   table.add("matrix_exp(input)", matrix_exp, kBoth, "The exponential of each matrix.");
   table.add(
-      "linalg_matrix_sqrth(input)", matrix_sqrth, kFunction,
+      "linalg_matrix_sqrth(input)", matrix_sqrth, kFunction | kFloatOnCpu,
       "The square root of the positive-definite matrix with the lower triangle of the input.");
   table.add("linalg_polar(A) -> (U, H)", polar, kFactory,
             "A = U @ H, where U has orthonormal columns and H is positive-semidefinite.");

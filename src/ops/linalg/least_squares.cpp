@@ -166,25 +166,27 @@ void register_least_squares(OpTable& table) {
     return pinv(A, 0, rcond, hermitian);
   };
   table.add(
-      "linalg_pinv(input, *, atol=None, rtol=None, hermitian=False)", pinv, kFactory,
+      "linalg_pinv(input, *, atol=None, rtol=None, hermitian=False)", pinv, kFactory | kLowerResult,
       "The pseudoinverse. Singular values up to max(atol, rtol * the largest) count as zero.");
-  table.add("linalg_pinv(input, rcond, hermitian=False)", pinv_by_rcond, kFactory, "");
+  table.add("linalg_pinv(input, rcond, hermitian=False)", pinv_by_rcond, kFactory | kLowerResult,
+            "");
   table.add(
       "pinverse(input, rcond=1e-15)",
-      [](const Tensor& A, double rcond) { return pinv(A, 0, rcond); }, kBoth,
+      [](const Tensor& A, double rcond) { return pinv(A, 0, rcond); }, kBoth | kFloatOnCpu,
       "The older form of linalg.pinv.");
   table.add("linalg_matrix_rank(input, *, atol=None, rtol=None, hermitian=False)", matrix_rank,
-            kFactory, "How many singular values are above max(atol, rtol * the largest).");
+            kFactory | kFloatOnCpu,
+            "How many singular values are above max(atol, rtol * the largest).");
   table.add(
       "linalg_matrix_rank(input, tol, hermitian=False)",
       [](const Tensor& A, const Operand& tol, bool hermitian) {
         return matrix_rank(A, tol, 0, hermitian);
       },
-      kFactory, "");
+      kFactory | kFloatOnCpu, "");
   table.add(
       "linalg_lstsq(input, b, rcond=None, *, driver=None) -> (solution, residuals, rank, "
       "singular_values)",
-      lstsq, kFactory, "The X that minimises the norm of input @ X - b.");
+      lstsq, kFactory | kFloatOnCpu, "The X that minimises the norm of input @ X - b.");
 }
 
 }  // namespace rushlight::linalg

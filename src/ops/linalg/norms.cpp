@@ -131,23 +131,24 @@ Tensor cond(const Tensor& A, std::string_view p) {
 void register_norms(OpTable& table) {
   using Name = std::string_view;
   table.add("linalg_vector_norm(input, ord=2, dim=None, keepdim=False, *, dtype=None)", vector_norm,
-            kFactory, "The norm of the elements along dim, taken as one vector.");
+            kFactory | kFloatOnGpu, "The norm of the elements along dim, taken as one vector.");
   table.add("linalg_matrix_norm(input, ord='fro', dim=(-2,-1), keepdim=False, *, dtype=None)",
-            Norm<Name, IntList>{matrix_norm}, kFactory,
+            Norm<Name, IntList>{matrix_norm}, kFactory | kFloatOnGpu,
             "A norm of each matrix. The order is 'fro', 'nuc', or plus or minus 1, 2 or inf.");
   table.add("linalg_matrix_norm(input, ord, dim=(-2,-1), keepdim=False, *, dtype=None)",
-            Norm<double, IntList>{matrix_norm}, kFactory, "");
+            Norm<double, IntList>{matrix_norm}, kFactory | kFloatOnGpu, "");
   table.add("linalg_norm(input, ord=None, dim=None, keepdim=False, *, dtype=None)",
-            Norm<std::optional<double>, DimList>{norm}, kFactory,
+            Norm<std::optional<double>, DimList>{norm}, kFactory | kFloatOnGpu,
             "A vector norm over one dimension, or a matrix norm over two.");
   table.add("linalg_norm(input, ord, dim=None, keepdim=False, *, dtype=None)",
-            Norm<Name, DimList>{norm}, kFactory, "");
+            Norm<Name, DimList>{norm}, kFactory | kFloatOnGpu, "");
   table.add(
       "linalg_cond(input, p=None)",
-      [](const Tensor& A, std::optional<double> p) { return cond(A, p.value_or(2)); }, kFactory,
-      "The norm of each matrix times that of its inverse.");
+      [](const Tensor& A, std::optional<double> p) { return cond(A, p.value_or(2)); },
+      kFactory | kFloatOnCpu, "The norm of each matrix times that of its inverse.");
   table.add(
-      "linalg_cond(input, p)", [](const Tensor& A, Name p) { return cond(A, p); }, kFactory, "");
+      "linalg_cond(input, p)", [](const Tensor& A, Name p) { return cond(A, p); },
+      kFactory | kFloatOnCpu, "");
 }
 
 }  // namespace rushlight::linalg

@@ -111,9 +111,9 @@ Tensor vander(const Tensor& x, std::optional<int64_t> N) {
 
 void register_products(OpTable& table) {
   table.add(
-      "linalg_multi_dot(tensors)", multi_dot, kFactory,
+      "linalg_multi_dot(tensors)", multi_dot, kFactory | kLower,
       "A chain of matrix products, in the cheapest order. The first and the last may be vectors.");
-  table.add("linalg_vecdot(x, y, *, dim=-1)", vecdot, kFactory,
+  table.add("linalg_vecdot(x, y, *, dim=-1)", vecdot, kFactory | kLower,
             "The sum of x.conj() * y along dim.");
   table.add("linalg_cross(input, other, *, dim=-1)", cross, kFactory,
             "The cross products of the vectors of length 3 along dim.");

@@ -98,13 +98,15 @@ Tensor householder_product(const Tensor& A, const Tensor& tau) {
 void register_qr(OpTable& table) {
   constexpr const char* kProduct =
       "The first columns of the product of the reflectors that geqrf gives.";
-  table.add("linalg_qr(A, mode='reduced') -> (Q, R)", qr, kFactory,
+  table.add("linalg_qr(A, mode='reduced') -> (Q, R)", qr, kFactory | kFloatOnCpu,
             "A = Q @ R, where Q has orthonormal columns and R is upper triangular.");
-  table.add("geqrf(input) -> (a, tau)", geqrf, kEverywhere,
+  table.add("geqrf(input) -> (a, tau)", geqrf, kEverywhere | kFloatOnCpu,
             "The QR factorisation, with Q as reflectors.");
-  table.add("linalg_householder_product(input, tau)", householder_product, kFactory, kProduct);
-  table.add("orgqr(input, input2)", householder_product, kEverywhere, kProduct);
-  table.add("ormqr(input, input2, input3, left=True, transpose=False)", ormqr, kEverywhere,
+  table.add("linalg_householder_product(input, tau)", householder_product, kFactory | kFloatOnCpu,
+            kProduct);
+  table.add("orgqr(input, input2)", householder_product, kEverywhere | kFloatOnCpu, kProduct);
+  table.add("ormqr(input, input2, input3, left=True, transpose=False)", ormqr,
+            kEverywhere | kFloatOnCpu,
             "input3 times the Q, or the adjoint of the Q, that geqrf gave as input and input2.");
 }
 

@@ -189,7 +189,7 @@ Tensor tensorsolve(const Tensor& A, const Tensor& B, DimList dims) {
 }
 
 void register_solving(OpTable& table) {
-  table.add("linalg_solve(A, B, *, left=True)", solve, kFactory,
+  table.add("linalg_solve(A, B, *, left=True)", solve, kFactory | kFloatOnCpu,
             "The X with A @ X = B, or X @ A = B.");
   table.add("linalg_solve_ex(A, B, *, left=True, check_errors=False) -> (result, info)", solve_ex,
             kFactory, "solve, with an info that is not zero for a singular matrix.");
@@ -198,11 +198,11 @@ void register_solving(OpTable& table) {
   table.add(
       "triangular_solve(input, A, upper=True, transpose=False, unitriangular=False) -> "
       "(solution, cloned_coefficient)",
-      triangular_solve, kEverywhere, "The older form of linalg.solve_triangular.");
-  table.add("linalg_inv(A)", inv, kFactory, "The inverse of each matrix.");
-  table.add("inverse(input)", inv, kEverywhere, "The inverse of each matrix.");
-  table.add("linalg_inv_ex(A, *, check_errors=False) -> (inverse, info)", inv_ex, kFactory,
-            "inv, with an info that is not zero for a singular matrix.");
+      triangular_solve, kEverywhere | kFloatOnCpu, "The older form of linalg.solve_triangular.");
+  table.add("linalg_inv(A)", inv, kFactory | kFloatOnCpu, "The inverse of each matrix.");
+  table.add("inverse(input)", inv, kEverywhere | kFloatOnCpu, "The inverse of each matrix.");
+  table.add("linalg_inv_ex(A, *, check_errors=False) -> (inverse, info)", inv_ex,
+            kFactory | kFloatOnCpu, "inv, with an info that is not zero for a singular matrix.");
   table.add("linalg_lu_solve(LU, pivots, B, *, left=True, adjoint=False)", lu_solve, kFactory,
             "solve, from the result of lu_factor.");
   table.add(
@@ -210,17 +210,17 @@ void register_solving(OpTable& table) {
       [](const Tensor& B, const Tensor& LU, const Tensor& pivots) {
         return lu_solve(LU, pivots, B);
       },
-      kEverywhere, "The older form of linalg.lu_solve.");
+      kEverywhere | kFloatOnCpu, "The older form of linalg.lu_solve.");
   table.add("linalg_ldl_solve(LD, pivots, B, *, hermitian=False)", ldl_solve, kFactory,
             "solve, from the result of ldl_factor.");
-  table.add("cholesky_solve(input, input2, upper=False)", cholesky_solve, kEverywhere,
+  table.add("cholesky_solve(input, input2, upper=False)", cholesky_solve, kEverywhere | kFloatOnCpu,
             "The X with A @ X = input, where input2 is the Cholesky factor of A.");
-  table.add("cholesky_inverse(input, upper=False)", cholesky_inverse, kEverywhere,
+  table.add("cholesky_inverse(input, upper=False)", cholesky_inverse, kEverywhere | kFloatOnCpu,
             "The inverse of the matrix with this Cholesky factor.");
-  table.add("linalg_tensorinv(input, ind=2)", tensorinv, kFactory,
+  table.add("linalg_tensorinv(input, ind=2)", tensorinv, kFactory | kFloatOnCpu,
             "The inverse of the matrix whose rows are the first ind dimensions.");
   table.add(
-      "linalg_tensorsolve(input, other, dims=None)", tensorsolve, kFactory,
+      "linalg_tensorsolve(input, other, dims=None)", tensorsolve, kFactory | kFloatOnCpu,
       "The X with tensordot(input, X, X.ndim) = other, once dims have been moved to the end.");
 }
 

@@ -176,24 +176,27 @@ void register_spectra(OpTable& table) {
         check_no_driver("linalg.svd", driver);
         return linalg::svd(A, full_matrices);
       },
-      kFactory, "The singular value decomposition, A = U @ diag(S) @ Vh.");
+      kFactory | kFloatOnCpu, "The singular value decomposition, A = U @ diag(S) @ Vh.");
   table.add(
       "linalg_svdvals(A, *, driver=None)",
       [](const Tensor& A, std::optional<std::string_view> driver) {
         check_no_driver("linalg.svdvals", driver);
         return svdvals(A);
       },
-      kFactory, "The singular values, in descending order.");
-  table.add("svd(input, some=True, compute_uv=True) -> (U, S, V)", rushlight::svd, kEverywhere,
+      kFactory | kFloatOnCpu, "The singular values, in descending order.");
+  table.add("svd(input, some=True, compute_uv=True) -> (U, S, V)", rushlight::svd,
+            kEverywhere | kFloatOnCpu,
             "The older form of linalg.svd, which gives V and not its adjoint.");
-  table.add("linalg_eigh(input, UPLO='L') -> (eigenvalues, eigenvectors)", eigh, kFactory,
+  table.add("linalg_eigh(input, UPLO='L') -> (eigenvalues, eigenvectors)", eigh,
+            kFactory | kFloatOnCpu,
             "The ascending eigenvalues, and the eigenvectors, of the Hermitian matrix with one "
             "triangle of the input.");
-  table.add("linalg_eigvalsh(input, UPLO='L')", eigvalsh, kFactory,
+  table.add("linalg_eigvalsh(input, UPLO='L')", eigvalsh, kFactory | kFloatOnCpu,
             "The eigenvalues that eigh gives.");
-  table.add("linalg_eig(input) -> (eigenvalues, eigenvectors)", eig, kFactory,
+  table.add("linalg_eig(input) -> (eigenvalues, eigenvectors)", eig, kFactory | kFloatOnCpu,
             "The complex eigenvalues and eigenvectors of each square matrix.");
-  table.add("linalg_eigvals(input)", eigvals, kFactory, "The eigenvalues that eig gives.");
+  table.add("linalg_eigvals(input)", eigvals, kFactory | kFloatOnCpu,
+            "The eigenvalues that eig gives.");
 }
 
 }  // namespace linalg

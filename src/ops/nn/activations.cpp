@@ -123,7 +123,7 @@ void register_activations(OpTable& table) {
             "Replaces the elements up to the threshold by value.");
   table.add("_nn_glu(input, dim=-1)", glu, kFunction,
             "The first half along dim, times the sigmoid of the second.");
-  table.add("_nn_gumbel_softmax(logits, tau, hard, dim)", gumbel_softmax, kFunction,
+  table.add("_nn_gumbel_softmax(logits, tau, hard, dim)", gumbel_softmax, kFunction | kFloatOnGpu,
             "A differentiable sample of the classes.");
 }
 

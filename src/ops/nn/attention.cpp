@@ -271,7 +271,8 @@ void register_attention(OpTable& table) {
   table.add(
       "_nn_scaled_dot_product_attention(query, key, value, attn_mask=None, dropout_p=0.0, "
       "is_causal=False, *, scale=None, enable_gqa=False)",
-      scaled_dot_product_attention, kFunction, "softmax(query @ key.T * scale + mask) @ value.");
+      scaled_dot_product_attention, kFunction | kLower,
+      "softmax(query @ key.T * scale + mask) @ value.");
 }
 
 }  // namespace rushlight::functional

@@ -252,12 +252,13 @@ void register_fused_activations(OpTable& table) {
         return hardswish(input, target_if(inplace, input));
       },
       kFunction, "x * hardsigmoid(x).");
-  table.add("prelu(input, weight)", prelu, kBoth, "A leaky_relu with a slope for each channel.");
+  table.add("prelu(input, weight)", prelu, kBoth | kLower,
+            "A leaky_relu with a slope for each channel.");
   table.add("rrelu(input, lower=0.125, upper=0.3333333333333333, training=False)", rrelu,
             kFunction | kInPlaceFunction, "A leaky_relu with random slopes, or with their mean.");
   table.add("_nn_gelu(input, approximate='none')", gelu, kFunction,
             "x times the normal distribution function of x.");
-  table.add("_nn_softplus(input, beta=1.0, threshold=20.0)", softplus, kFunction,
+  table.add("_nn_softplus(input, beta=1.0, threshold=20.0)", softplus, kFunction | kFloatOnGpu,
             "log(1 + exp(beta * x)) / beta.");
   table.add("_nn_logsigmoid(input)", logsigmoid, kFunction, "log(sigmoid(x)), without underflow.");
   table.add("_nn_hardtanh(input, min_val=-1.0, max_val=1.0)", hardtanh,

@@ -146,8 +146,9 @@ Tensor bilinear(const Tensor& input1, const Tensor& input2, const Tensor& weight
 }
 
 void register_linear(OpTable& table) {
-  table.add("_nn_linear(input, weight, bias=None)", linear, kFunction, "input @ weight.T + bias.");
-  table.add("bilinear(input1, input2, weight, bias=None)", bilinear, kFunction,
+  table.add("_nn_linear(input, weight, bias=None)", linear, kFunction | kLower,
+            "input @ weight.T + bias.");
+  table.add("bilinear(input1, input2, weight, bias=None)", bilinear, kFunction | kWidestOnGpu,
             "input1 @ weight[i] @ input2 + bias[i], for each output i.");
 }
 

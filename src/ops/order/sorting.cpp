@@ -266,9 +266,10 @@ void register_sorting(OpTable& table) {
   table.add("mode(input, dim=-1, keepdim=False)", mode, kEverywhere,
             "The smallest of the commonest values, and where it last is.");
   table.add("quantile(input, q, dim=None, keepdim=False, *, interpolation='linear')", quantile,
-            kEverywhere, "The values below which the shares q of the elements lie.");
+            kEverywhere | kFloatOnCpu, "The values below which the shares q of the elements lie.");
   table.add("nanquantile(input, q, dim=None, keepdim=False, *, interpolation='linear')",
-            nanquantile, kEverywhere, "The quantiles of the elements that are not NaN.");
+            nanquantile, kEverywhere | kFloatOnCpu,
+            "The quantiles of the elements that are not NaN.");
 }
 
 }  // namespace rushlight

@@ -302,6 +302,7 @@ void register_binary(OpTable& table) {
                        #name "(input, other: Tensor)", #name "(input: Tensor, other: Tensor)"});
   RUSHLIGHT_ARITHMETIC_OPS(RUSHLIGHT_REGISTER)
 #undef RUSHLIGHT_REGISTER
+  table.amend({"atan2"}, kWidestOnGpu);
   table.add(
       "heaviside(input: Tensor, values: Tensor)",
       [](const Operand& input, const Operand& values, Into into) {
@@ -313,8 +314,9 @@ void register_binary(OpTable& table) {
   table.add("div(input, other, *, rounding_mode=None)", div, kPointwise,
             "The quotient. rounding_mode is 'floor', 'trunc' or None, with which integers divide "
             "to floating point.");
-  table.add("pow(input: Tensor, exponent)", pow, kPointwise, "input raised to the power exponent.");
-  table.add("pow(input, exponent: Tensor)", pow, kFactory, "");
+  table.add("pow(input: Tensor, exponent)", pow, kPointwise | kFloatOnGpu,
+            "input raised to the power exponent.");
+  table.add("pow(input, exponent: Tensor)", pow, kFactory | kFloatOnGpu, "");
   table.add("float_power(input, exponent: Tensor)", float_power, kFactory, "");
   table.add("float_power(input: Tensor, exponent)", float_power, kEverywhere,
             "The power, computed in float64 or complex128.");

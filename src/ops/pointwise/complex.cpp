@@ -124,11 +124,11 @@ Tensor Tensor::H() const {
 void register_complex(OpTable& table) {
   table.add("complex(real, imag)", with_exact_out<complex>, kFactory,
             "Complex numbers from their parts.");
-  table.add("polar(abs, angle)", with_exact_out<polar>, kFactory,
+  table.add("polar(abs, angle)", with_exact_out<polar>, kFactory | kFloatOnCpu,
             "Complex numbers from their sizes and angles.");
   table.add("view_as_real(input)", view_as_real, kFunction,
             "A view with a last dimension that holds the real and imaginary parts.");
-  table.add("view_as_complex(input)", view_as_complex, kFunction,
+  table.add("view_as_complex(input)", view_as_complex, kFunction | kFloatOnCpu,
             "A view that reads a last dimension of size 2 as complex numbers.");
   table.add("real(input)", real, kFunction, "A view of the real parts.");
   table.add("imag(input)", imag, kFunction, "A view of the imaginary parts.");

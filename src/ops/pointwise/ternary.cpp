@@ -161,9 +161,9 @@ Tensor muted(const Tensor& input, const Tensor& weight) {
 
 void register_ternary(OpTable& table) {
   table.add("_weighed(input, weight)", weighed, kFunction, "");
-  table.add("addcmul(input, tensor1, tensor2, *, value=1)", addcmul, kPointwise,
+  table.add("addcmul(input, tensor1, tensor2, *, value=1)", addcmul, kPointwise | kWidestOnGpu,
             "input + value * tensor1 * tensor2.");
-  table.add("addcdiv(input, tensor1, tensor2, *, value=1)", addcdiv, kPointwise,
+  table.add("addcdiv(input, tensor1, tensor2, *, value=1)", addcdiv, kPointwise | kWidestOnGpu,
             "input + value * tensor1 / tensor2.");
   table.add("lerp(input, end, weight)", lerp, kPointwise, "input + weight * (end - input).");
   table.add("nan_to_num(input, nan=0.0, posinf=None, neginf=None)", nan_to_num,

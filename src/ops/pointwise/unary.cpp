@@ -191,6 +191,9 @@ void register_unary(OpTable& table) {
             kPointwise | kInPlaceFunction, doc);
   RUSHLIGHT_UNARY_OPS(RUSHLIGHT_REGISTER)
 #undef RUSHLIGHT_REGISTER
+  table.amend({"acos", "asin", "cosh", "erfinv", "exp", "expm1", "log", "log10", "log1p", "log2",
+               "reciprocal", "rsqrt", "sinh", "tan"},
+              kFloatOnGpu);
   table.add(
       "round(input, *, decimals)",
       [](const Tensor& input, int64_t decimals) { return round(input, decimals); },

@@ -173,9 +173,9 @@ Tensor functional::pdist(const Tensor& input, double p) {
 
 void register_distances(OpTable& table) {
   table.add("cdist(x1, x2, p=2.0, compute_mode='use_mm_for_euclid_dist_if_necessary')",
-            cdist_by_mode, kFunction,
+            cdist_by_mode, kFunction | kFloat,
             "The p-norm distance between each row of x1 and each row of x2.");
-  table.add("pdist(input, p=2.0)", functional::pdist, kFunction,
+  table.add("pdist(input, p=2.0)", functional::pdist, kFunction | kFloatOnGpu,
             "The distance between each pair of rows.");
 }
 

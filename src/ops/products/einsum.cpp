@@ -292,6 +292,18 @@ Tensor contract(std::string_view equation, TensorList operands, std::optional<DT
   return Contraction("einsum", std::move(terms), output.labels(ellipsis_rank), lower).result();
 }
 
+bool is_all_summed(const Arg& operand, const Arg& dims) {
+  int64_t summed = 1;
+  for (const int64_t dim : dims.ints) summed *= operand.operand.tensor().size(dim);
+  return summed == operand.operand.tensor().numel();
+}
+
+// PyTorch takes one number as a dot product, which the CPU does not lower.
+Casts cast_for_tensordot(const Arg* args) {
+  const bool is_dot = is_all_summed(args[0], args[2]) && is_all_summed(args[1], args[3]);
+  return {is_dot ? Precision::Unchanged : Precision::Lower, Precision::Widest};
+}
+
 }  // namespace
 
 Tensor einsum(std::string_view equation, TensorList operands) {
@@ -316,8 +328,10 @@ Tensor tensordot(const Tensor& a, const Tensor& b, IntList dims_a, IntList dims_
 }
 
 void register_einsum(OpTable& table) {
-  table.add("_einsum(equation, operands, lower=None)", contract, kFunction, "");
-  table.add("_tensordot(a, b, dims_a, dims_b)", tensordot, kFactory, "");
+  table.add("_einsum(equation, operands, lower=None)", contract,
+            kFunction | kLowerOnGpu | kOwnOnCpu, "");
+  table.add("_tensordot(a, b, dims_a, dims_b)", tensordot, kFactory, "").choose_casts =
+      cast_for_tensordot;
 }
 
 }  // namespace rushlight

@@ -201,11 +201,11 @@ Tensor Tensor::mm(const Tensor& other) const { return rushlight::mm(*this, other
 Tensor Tensor::dot(const Tensor& other) const { return rushlight::dot(*this, other); }
 
 void register_matmul(OpTable& table) {
-  table.add("matmul(input, other)", matmul, kEverywhere,
+  table.add("matmul(input, other)", matmul, kEverywhere | kLower,
             "The product of vectors, matrices, or stacks of matrices whose leading dimensions "
             "broadcast.");
-  table.add("mm(input, mat2)", mm, kEverywhere, "The product of two matrices.");
-  table.add("dot(input, tensor)", dot, kEverywhere,
+  table.add("mm(input, mat2)", mm, kEverywhere | kLower, "The product of two matrices.");
+  table.add("dot(input, tensor)", dot, kEverywhere | kWidestOnGpu,
             "The inner product of two vectors, without conjugation.");
 }
 

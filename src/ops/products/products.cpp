@@ -65,6 +65,15 @@ Tensor addbmm_(const Tensor& input, const Tensor& batch1, const Tensor& batch2, 
   return input;
 }
 
+// PyTorch takes one number as a dot product, which the CPU does not lower.
+Casts cast_for_inner(const Arg* args) {
+  const Tensor& a = args[0].operand.tensor();
+  const Tensor& b = args[1].operand.tensor();
+  const bool is_dot =
+      a.dim() == 0 || b.dim() == 0 || (a.numel() == a.size(-1) && b.numel() == b.size(-1));
+  return {is_dot ? Precision::Unchanged : Precision::Lower, Precision::Widest};
+}
+
 }  // namespace
 
 Tensor mv(const Tensor& input, const Tensor& vec) {
@@ -171,28 +180,31 @@ Tensor addbmm(const Tensor& input, const Tensor& batch1, const Tensor& batch2, c
 }
 
 void register_products(OpTable& table) {
-  table.add("mv(input, vec)", mv, kEverywhere, "The product of a matrix and a vector.");
-  table.add("bmm(input, mat2)", bmm, kEverywhere,
+  table.add("mv(input, vec)", mv, kEverywhere | kLowerOnGpu,
+            "The product of a matrix and a vector.");
+  table.add("bmm(input, mat2)", bmm, kEverywhere | kLower,
             "The products of two stacks of equally many matrices.");
-  table.add("vdot(input, other)", vdot, kEverywhere,
+  table.add("vdot(input, other)", vdot, kEverywhere | kWidestOnGpu,
             "The inner product of two vectors, with the first conjugated.");
-  table.add("inner(input, other)", inner, kEverywhere,
-            "Sums products over the last dimension of both.");
+  table
+      .add("inner(input, other)", inner, kEverywhere,
+           "Sums products over the last dimension of both.")
+      .choose_casts = cast_for_inner;
   table.add("outer(input, vec2)", outer, kEverywhere, "The outer product of two vectors.");
   table.alias("ger", "outer");
   table.add("kron(input, other)", kron, kEverywhere,
             "The Kronecker product: a copy of other for each element of input, scaled by it.");
-  table.add("cross(input, other, dim=None)", cross, kEverywhere,
+  table.add("cross(input, other, dim=None)", cross, kEverywhere | kWidestOnGpu,
             "The cross product of vectors along dim, or along the first dimension of size 3.");
-  table.add("addmm(input, mat1, mat2, *, beta=1, alpha=1)", addmm, kPointwise,
+  table.add("addmm(input, mat1, mat2, *, beta=1, alpha=1)", addmm, kPointwise | kLower,
             "beta * input + alpha * mm(mat1, mat2).");
-  table.add("addmv(input, mat, vec, *, beta=1, alpha=1)", addmv, kPointwise | kInPlaceFunction,
-            "beta * input + alpha * mv(mat, vec).");
-  table.add("addr(input, vec1, vec2, *, beta=1, alpha=1)", addr, kPointwise,
+  table.add("addmv(input, mat, vec, *, beta=1, alpha=1)", addmv,
+            kPointwise | kInPlaceFunction | kLowerOnGpu, "beta * input + alpha * mv(mat, vec).");
+  table.add("addr(input, vec1, vec2, *, beta=1, alpha=1)", addr, kPointwise | kLowerOnGpu,
             "beta * input + alpha * outer(vec1, vec2).");
-  table.add("baddbmm(input, batch1, batch2, *, beta=1, alpha=1)", baddbmm, kPointwise,
+  table.add("baddbmm(input, batch1, batch2, *, beta=1, alpha=1)", baddbmm, kPointwise | kLower,
             "beta * input + alpha * bmm(batch1, batch2).");
-  table.add("addbmm(input, batch1, batch2, *, beta=1, alpha=1)", addbmm, kEverywhere,
+  table.add("addbmm(input, batch1, batch2, *, beta=1, alpha=1)", addbmm, kEverywhere | kLower,
             "beta * input + alpha * bmm(batch1, batch2).sum(0).");
   table.add("addbmm_(input, batch1, batch2, *, beta=1, alpha=1)", addbmm_, kMethod,
             "addbmm in place. The tensor is resized if it broadcasts.");

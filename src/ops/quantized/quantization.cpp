@@ -278,7 +278,7 @@ void register_quantization(OpTable& table) {
   table.add("q_per_channel_axis(input)", q_per_channel_axis, kBoth,
             "The dimension along which the channels lie.");
   table.add("fake_quantize_per_tensor_affine(input, scale, zero_point, quant_min, quant_max)",
-            fake_quantize_per_tensor_affine, kFunction,
+            fake_quantize_per_tensor_affine, kFunction | kFloatOnCpu,
             "Quantizes and dequantizes. The gradient passes through wherever nothing was clamped.");
   table.add(
       "fake_quantize_per_tensor_affine(input, scale, zero_point, quant_min, quant_max)",
@@ -287,7 +287,7 @@ void register_quantization(OpTable& table) {
         return fake_quantize_per_tensor_affine(input, scale.item<double>(),
                                                zero_point.item<int64_t>(), least, most);
       },
-      kFunction, "");
+      kFunction | kFloatOnCpu, "");
   table.add(
       "fake_quantize_per_channel_affine(input, scale, zero_point, axis, quant_min, quant_max)",
       fake_quantize_per_channel_affine, kFunction,

@@ -81,9 +81,9 @@ void register_generators(OpTable& table) {
   table.add(
       "seed()", seed, kFunction,
       "Restarts every device's random stream from an unpredictable seed, and returns that seed.");
-  table.add("get_rng_state()", get_rng_state, kFunction,
+  table.add("get_rng_state()", get_rng_state, kFunction | kUnseen,
             "The state of the CPU's random stream, as bytes that PyTorch can also read.");
-  table.add("set_rng_state(new_state)", set_rng_state, kFunction,
+  table.add("set_rng_state(new_state)", set_rng_state, kFunction | kUnseen,
             "Takes the CPU's random stream back to a state from get_rng_state.");
 }
 

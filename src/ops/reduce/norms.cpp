@@ -88,11 +88,12 @@ void register_norms(OpTable& table) {
       "norm(input, p=None, dim=None, keepdim=False, dtype=None)",
       [](const Tensor& input, std::optional<double> p, DimList dim, bool keepdim,
          std::optional<DType> dtype) { return norm(input, p.value_or(2), dim, keepdim, dtype); },
-      kEverywhere,
+      kEverywhere | kFloatOnGpu,
       "The p-norm of the elements, by default the 2-norm; or a matrix's 'fro' or 'nuc' norm.");
-  table.add("norm(input, p, dim=None, keepdim=False, dtype=None)", named_norm, kEverywhere, "");
-  table.add("dist(input, other, p=2)", dist, kBoth, "The p-norm of the difference.");
-  table.add("renorm(input, p, dim, maxnorm)", renorm, kPointwise,
+  table.add("norm(input, p, dim=None, keepdim=False, dtype=None)", named_norm,
+            kEverywhere | kFloatOnGpu, "");
+  table.add("dist(input, other, p=2)", dist, kBoth | kFloatOnGpu, "The p-norm of the difference.");
+  table.add("renorm(input, p, dim, maxnorm)", renorm, kPointwise | kFloatOnGpu,
             "Scales down each slice along dim whose p-norm is above maxnorm.");
 }
 

@@ -208,11 +208,11 @@ Tensor Tensor::argmin(std::optional<int64_t> dim, bool keepdim) const {
 }
 
 void register_reductions(OpTable& table) {
-  table.add("sum(input, dim=None, keepdim=False, *, dtype=None)", sum, kEverywhere,
+  table.add("sum(input, dim=None, keepdim=False, *, dtype=None)", sum, kEverywhere | kFloatOnGpu,
             "The sum over some or all dimensions. Integers and bools sum to int64.");
   table.add("mean(input, dim=None, keepdim=False, *, dtype=None)", mean, kEverywhere,
             "The mean over some or all dimensions.");
-  table.add("prod(input, dim=None, keepdim=False, *, dtype=None)", prod, kEverywhere,
+  table.add("prod(input, dim=None, keepdim=False, *, dtype=None)", prod, kEverywhere | kFloat,
             "The product over some or all dimensions. Integers and bools give int64.");
   table.add("amax(input, dim=None, keepdim=False)", amax, kEverywhere,
             "The largest element over some or all dimensions.");

@@ -196,12 +196,13 @@ Tensor cumulative_trapezoid(const Tensor& y, const Operand& x, int64_t dim) {
 }
 
 void register_scans(OpTable& table) {
-  table.add("cumsum(input, dim, *, dtype=None)", cumsum, kEverywhere,
+  table.add("cumsum(input, dim, *, dtype=None)", cumsum, kEverywhere | kFloatOnGpu,
             "Running sums along a dimension.");
-  table.add("cumsum(input, dim, *, dtype=None)", scan_in_place<cumsum>, kInPlace, "Running sums.");
-  table.add("cumprod(input, dim, *, dtype=None)", cumprod, kEverywhere,
+  table.add("cumsum(input, dim, *, dtype=None)", scan_in_place<cumsum>, kInPlace | kFloatOnGpu,
+            "Running sums.");
+  table.add("cumprod(input, dim, *, dtype=None)", cumprod, kEverywhere | kFloatOnGpu,
             "Running products along a dimension.");
-  table.add("cumprod(input, dim, *, dtype=None)", scan_in_place<cumprod>, kInPlace,
+  table.add("cumprod(input, dim, *, dtype=None)", scan_in_place<cumprod>, kInPlace | kFloatOnGpu,
             "Running products.");
   table.add("cummax(input, dim)", cummax, kEverywhere,
             "The largest element so far, and where it last was.");

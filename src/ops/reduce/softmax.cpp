@@ -108,11 +108,11 @@ Tensor logsumexp(const Tensor& input, IntList dim, bool keepdim) {
 }
 
 void register_softmax(OpTable& table) {
-  table.add("softmax(input, dim, dtype=None)", softmax, kEverywhere,
+  table.add("softmax(input, dim, dtype=None)", softmax, kEverywhere | kFloatOnGpu,
             "exp(x) / sum(exp(x)) along a dimension.");
-  table.add("log_softmax(input, dim, dtype=None)", log_softmax, kEverywhere,
+  table.add("log_softmax(input, dim, dtype=None)", log_softmax, kEverywhere | kFloatOnGpu,
             "The logarithm of softmax, without its underflow.");
-  table.add("logsumexp(input, dim, keepdim=False)", logsumexp, kEverywhere,
+  table.add("logsumexp(input, dim, keepdim=False)", logsumexp, kEverywhere | kFloatOnGpu,
             "log(sum(exp(x))), without overflow.");
 }
 

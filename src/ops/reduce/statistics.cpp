@@ -189,9 +189,10 @@ void register_statistics(OpTable& table) {
             "How many elements are not zero.");
   table.add("aminmax(input, *, dim=None, keepdim=False) -> (min, max)", aminmax, kEverywhere,
             "amin and amax.");
-  table.add("cov(input, *, correction=1, fweights=None, aweights=None)", cov, kBoth,
+  table.add("cov(input, *, correction=1, fweights=None, aweights=None)", cov, kBoth | kLowerResult,
             "The covariances of the rows. fweights counts each column, and aweights scales it.");
-  table.add("corrcoef(input)", corrcoef, kBoth, "The correlation coefficients of the rows.");
+  table.add("corrcoef(input)", corrcoef, kBoth | kLowerResult,
+            "The correlation coefficients of the rows.");
 }
 
 }  // namespace rushlight

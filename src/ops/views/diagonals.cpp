@@ -183,7 +183,7 @@ void register_diagonals(OpTable& table) {
       "diagflat(input, offset=0)",
       [](const Tensor& input, int64_t offset) { return diag_embed(flatten(input), offset); }, kBoth,
       "A matrix with all the elements on its diagonal.");
-  table.add("trace(input)", trace, kBoth, "The sum of a matrix's diagonal.");
+  table.add("trace(input)", trace, kBoth | kFloatOnCpu, "The sum of a matrix's diagonal.");
   table.add("fill_diagonal_(input, fill_value, wrap=False)", fill_diagonal_, kMethod,
             "Sets the main diagonal. With wrap, that of a tall matrix starts again below its end.");
   table.add("block_diag(*tensors)", block_diag, kFunction,

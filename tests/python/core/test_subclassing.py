@@ -4,8 +4,6 @@ import gc
 import inspect
 import weakref
 
-import pytest
-
 import rushlight as torch
 from helpers import assert_equal, shares_memory
 
@@ -107,11 +105,6 @@ def test_cycles_through_attributes_and_grad_are_collected():
     del x
     gc.collect()
     assert watcher() is None
-
-
-def test_hooks_that_would_be_ignored_are_refused():
-    with pytest.raises(NotImplementedError, match="__torch_function__"):
-        type("Traced", (torch.Tensor,), {"__torch_function__": classmethod(print)})
 
 
 def test_ops_describe_themselves():

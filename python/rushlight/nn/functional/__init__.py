@@ -7,4 +7,5 @@ from rushlight.nn.functional._layers import *
 from rushlight.nn.functional._losses import *
 from rushlight.nn.functional._pooling import *
 
+vars().pop("overridable")
 _lazy.export_all(__name__)

@@ -3,6 +3,7 @@
 import warnings
 
 from rushlight import _C
+from rushlight._core._overriding import overridable
 from rushlight._core._tensor import Tensor
 from rushlight._core._types import dtype as DType
 
@@ -34,6 +35,7 @@ tanhshrink = _C._nn_tanhshrink
 threshold_ = _C.threshold_
 
 
+@overridable
 def rrelu(
     input: Tensor,
     lower: float = 1 / 8,
@@ -45,21 +47,25 @@ def rrelu(
     return (rrelu_ if inplace else _C.rrelu)(input, lower, upper, training)
 
 
+@overridable
 def celu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     """alpha * elu(x / alpha)."""
     return (celu_ if inplace else _C.celu)(input, alpha)
 
 
+@overridable
 def selu(input: Tensor, inplace: bool = False) -> Tensor:
     """An elu scaled to keep the mean and variance."""
     return (selu_ if inplace else _C.selu)(input)
 
 
+@overridable
 def mish(input: Tensor, inplace: bool = False) -> Tensor:
     """x * tanh(softplus(x))."""
     return (_C._nn_mish_ if inplace else _C._nn_mish)(input)
 
 
+@overridable
 def hardtanh(
     input: Tensor, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False
 ) -> Tensor:
@@ -69,11 +75,13 @@ def hardtanh(
     return (hardtanh_ if inplace else _C._nn_hardtanh)(input, min_val, max_val)
 
 
+@overridable
 def hardsigmoid(input: Tensor, inplace: bool = False) -> Tensor:
     """x / 6 + 1 / 2, within [0, 1]."""
     return (_C._nn_hardsigmoid_ if inplace else _C._nn_hardsigmoid)(input)
 
 
+@overridable
 def threshold(input: Tensor, threshold: float, value: float, inplace: bool = False) -> Tensor:
     """Replaces the elements up to the threshold by value."""
     return (threshold_ if inplace else _C.threshold)(input, threshold, value)
@@ -88,6 +96,7 @@ def _class_dim(name: str, input: Tensor, dim: int | None, stacklevel: int) -> in
     return 0 if input.dim() in (0, 1, 3) else 1
 
 
+@overridable
 def softmax(
     input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: DType | None = None
 ) -> Tensor:
@@ -95,6 +104,7 @@ def softmax(
     return input.softmax(_class_dim("softmax", input, dim, _stacklevel), dtype)
 
 
+@overridable
 def softmin(
     input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: DType | None = None
 ) -> Tensor:
@@ -102,6 +112,7 @@ def softmin(
     return (-input).softmax(_class_dim("softmin", input, dim, _stacklevel), dtype)
 
 
+@overridable
 def log_softmax(
     input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: DType | None = None
 ) -> Tensor:
@@ -109,6 +120,7 @@ def log_softmax(
     return input.log_softmax(_class_dim("log_softmax", input, dim, _stacklevel), dtype)
 
 
+@overridable
 def gumbel_softmax(
     logits: Tensor, tau: float = 1, hard: bool = False, eps: float = 1e-10, dim: int = -1
 ) -> Tensor:
@@ -126,6 +138,7 @@ def _drop_channels(input: Tensor, batched: bool, p: float, training: bool, inpla
     return input if inplace else result.squeeze(0)
 
 
+@overridable
 def dropout1d(
     input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False
 ) -> Tensor:
@@ -135,6 +148,7 @@ def dropout1d(
     return _drop_channels(input, input.dim() == 3, p, training, inplace)
 
 
+@overridable
 def dropout2d(
     input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False
 ) -> Tensor:
@@ -144,6 +158,7 @@ def dropout2d(
     return _drop_channels(input, True, p, training, inplace)
 
 
+@overridable
 def dropout3d(
     input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False
 ) -> Tensor:
@@ -153,6 +168,7 @@ def dropout3d(
     return _drop_channels(input, input.dim() == 5, p, training, inplace)
 
 
+@overridable
 def alpha_dropout(
     input: Tensor, p: float = 0.5, training: bool = False, inplace: bool = False
 ) -> Tensor:
@@ -160,6 +176,7 @@ def alpha_dropout(
     return (_C.alpha_dropout_ if inplace else _C.alpha_dropout)(input, p, training)
 
 
+@overridable
 def feature_alpha_dropout(
     input: Tensor, p: float = 0.5, training: bool = False, inplace: bool = False
 ) -> Tensor:

@@ -8,6 +8,7 @@ from types import SimpleNamespace
 from typing import Any
 
 import rushlight
+from rushlight._core._overriding import overridable
 from rushlight._core._tensor import Tensor
 from rushlight.nn.functional._layers import linear, pad, scaled_dot_product_attention
 
@@ -177,6 +178,7 @@ class Attention:
         return output.transpose(0, 1) if self.batch_first else output, weights
 
 
+@overridable
 def multi_head_attention_forward(
     query: Tensor,
     key: Tensor,

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from rushlight import _C
 from rushlight._core import _dtypes
+from rushlight._core._overriding import overridable
 from rushlight._core._tensor import Tensor
 
 batch_norm = _C._nn_batch_norm
@@ -52,6 +53,7 @@ def _noting_rows(result: Tensor, indices: Tensor, weight: Tensor, padding: int |
     return result
 
 
+@overridable
 def embedding(
     input: Tensor,
     weight: Tensor,
@@ -69,6 +71,7 @@ def embedding(
     return _noting_rows(rows, input, weight, padding_idx) if sparse else rows
 
 
+@overridable
 def embedding_bag(
     input: Tensor,
     weight: Tensor,
@@ -98,6 +101,7 @@ def embedding_bag(
     return _noting_rows(bags, input, weight, padding_idx) if sparse else bags
 
 
+@overridable
 def normalize(
     input: Tensor, p: float = 2.0, dim: _Size = 1, eps: float = 1e-12, out: Tensor | None = None
 ) -> Tensor:
@@ -105,6 +109,7 @@ def normalize(
     return _C._nn_normalize(input, p, dim, eps, out=out)
 
 
+@overridable
 def interpolate(
     input: Tensor,
     size: _Size = None,
@@ -125,6 +130,7 @@ def interpolate(
     )
 
 
+@overridable
 def upsample(
     input: Tensor,
     size: _Size = None,
@@ -136,11 +142,13 @@ def upsample(
     return interpolate(input, size, scale_factor, mode, align_corners)
 
 
+@overridable
 def upsample_nearest(input: Tensor, size: _Size = None, scale_factor: _Factor = None) -> Tensor:
     """interpolate in the mode 'nearest'."""
     return interpolate(input, size, scale_factor)
 
 
+@overridable
 def upsample_bilinear(input: Tensor, size: _Size = None, scale_factor: _Factor = None) -> Tensor:
     """interpolate in the mode 'bilinear', with aligned corners."""
     return interpolate(input, size, scale_factor, "bilinear", True)
@@ -155,6 +163,7 @@ def _corners_aligned(name: str, align_corners: bool | None) -> bool:
     return bool(align_corners)
 
 
+@overridable
 def grid_sample(
     input: Tensor,
     grid: Tensor,
@@ -167,6 +176,7 @@ def grid_sample(
     return _C._nn_grid_sample(input, grid, mode, padding_mode, aligned)
 
 
+@overridable
 def affine_grid(theta: Tensor, size: Sequence[int], align_corners: bool | None = None) -> Tensor:
     """The grid with which grid_sample applies a batch of affine maps."""
     return _C._nn_affine_grid(theta, size, _corners_aligned("affine_grid", align_corners))

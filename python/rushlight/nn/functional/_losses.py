@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Callable, Sequence
 
 from rushlight import _C
+from rushlight._core._overriding import overridable
 from rushlight._core._tensor import Tensor
 
 
@@ -18,6 +19,7 @@ def _chosen(size_average: bool | None, reduce: bool | None, reduction: str) -> s
     return reduction
 
 
+@overridable
 def mse_loss(
     input: Tensor,
     target: Tensor,
@@ -31,6 +33,7 @@ def mse_loss(
     return _C._nn_mse_loss(input, target, reduction, weight)
 
 
+@overridable
 def l1_loss(
     input: Tensor,
     target: Tensor,
@@ -44,6 +47,7 @@ def l1_loss(
     return _C._nn_l1_loss(input, target, reduction, weight)
 
 
+@overridable
 def smooth_l1_loss(
     input: Tensor,
     target: Tensor,
@@ -57,6 +61,7 @@ def smooth_l1_loss(
     return _C._nn_smooth_l1_loss(input, target, reduction, beta)
 
 
+@overridable
 def huber_loss(
     input: Tensor,
     target: Tensor,
@@ -68,6 +73,7 @@ def huber_loss(
     return _C._nn_huber_loss(input, target, reduction, delta, weight)
 
 
+@overridable
 def nll_loss(
     input: Tensor,
     target: Tensor,
@@ -82,6 +88,7 @@ def nll_loss(
     return _C._nn_nll_loss(input, target, weight, ignore_index, reduction)
 
 
+@overridable
 def cross_entropy(
     input: Tensor,
     target: Tensor,
@@ -97,6 +104,7 @@ def cross_entropy(
     return _C._nn_cross_entropy(input, target, weight, ignore_index, reduction, label_smoothing)
 
 
+@overridable
 def binary_cross_entropy(
     input: Tensor,
     target: Tensor,
@@ -110,6 +118,7 @@ def binary_cross_entropy(
     return _C._nn_binary_cross_entropy(input, target, weight, reduction)
 
 
+@overridable
 def binary_cross_entropy_with_logits(
     input: Tensor,
     target: Tensor,
@@ -124,6 +133,7 @@ def binary_cross_entropy_with_logits(
     return _C._nn_binary_cross_entropy_with_logits(input, target, weight, reduction, pos_weight)
 
 
+@overridable
 def kl_div(
     input: Tensor,
     target: Tensor,
@@ -137,6 +147,7 @@ def kl_div(
     return _C._nn_kl_div(input, target, reduction, log_target)
 
 
+@overridable
 def poisson_nll_loss(
     input: Tensor,
     target: Tensor,
@@ -152,6 +163,7 @@ def poisson_nll_loss(
     return _C._nn_poisson_nll_loss(input, target, log_input, full, eps, reduction)
 
 
+@overridable
 def soft_margin_loss(
     input: Tensor,
     target: Tensor,
@@ -164,6 +176,7 @@ def soft_margin_loss(
     return _C._nn_soft_margin_loss(input, target, reduction)
 
 
+@overridable
 def multilabel_soft_margin_loss(
     input: Tensor,
     target: Tensor,
@@ -177,6 +190,7 @@ def multilabel_soft_margin_loss(
     return _C._nn_multilabel_soft_margin_loss(input, target, weight, reduction)
 
 
+@overridable
 def hinge_embedding_loss(
     input: Tensor,
     target: Tensor,
@@ -190,6 +204,7 @@ def hinge_embedding_loss(
     return _C._nn_hinge_embedding_loss(input, target, margin, reduction)
 
 
+@overridable
 def margin_ranking_loss(
     input1: Tensor,
     input2: Tensor,
@@ -204,6 +219,7 @@ def margin_ranking_loss(
     return _C._nn_margin_ranking_loss(input1, input2, target, margin, reduction)
 
 
+@overridable
 def cosine_embedding_loss(
     input1: Tensor,
     input2: Tensor,
@@ -218,6 +234,7 @@ def cosine_embedding_loss(
     return _C._nn_cosine_embedding_loss(input1, input2, target, margin, reduction)
 
 
+@overridable
 def triplet_margin_loss(
     anchor: Tensor,
     positive: Tensor,
@@ -235,6 +252,7 @@ def triplet_margin_loss(
     return _C._nn_triplet_margin_loss(anchor, positive, negative, margin, p, eps, swap, reduction)
 
 
+@overridable
 def gaussian_nll_loss(
     input: Tensor,
     target: Tensor,
@@ -248,6 +266,7 @@ def gaussian_nll_loss(
     return _C._nn_gaussian_nll_loss(input, target, variance, full, eps, reduction)
 
 
+@overridable
 def triplet_margin_with_distance_loss(
     anchor: Tensor,
     positive: Tensor,
@@ -272,6 +291,7 @@ def triplet_margin_with_distance_loss(
     return _C._nn_margin_ranking_loss(far, near, _C.ones_like(far), margin, reduction)
 
 
+@overridable
 def multi_margin_loss(
     input: Tensor,
     target: Tensor,
@@ -287,6 +307,7 @@ def multi_margin_loss(
     return _C._nn_multi_margin_loss(input, target, p, margin, weight, reduction)
 
 
+@overridable
 def multilabel_margin_loss(
     input: Tensor,
     target: Tensor,
@@ -303,6 +324,7 @@ def _listed(lengths: Tensor | Sequence[int]) -> Sequence[int]:
     return lengths.flatten().tolist() if isinstance(lengths, Tensor) else lengths
 
 
+@overridable
 def ctc_loss(
     log_probs: Tensor,
     targets: Tensor,

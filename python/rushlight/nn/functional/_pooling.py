@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from rushlight import _C
+from rushlight._core._overriding import overridable
 from rushlight._core._tensor import Tensor
 
 _Ints = int | Sequence[int]
@@ -31,6 +32,7 @@ def _maxima(pooled: tuple[Tensor, Tensor], return_indices: bool) -> Any:
     return _pair(pooled) if return_indices else pooled[0]
 
 
+@overridable
 def max_pool1d(
     input: Tensor,
     kernel_size: _Ints,
@@ -46,6 +48,7 @@ def max_pool1d(
     return _C.max_pool1d(input, kernel_size, stride, padding, dilation, ceil_mode)
 
 
+@overridable
 def max_pool2d(
     input: Tensor,
     kernel_size: _Ints,
@@ -61,6 +64,7 @@ def max_pool2d(
     return _C.max_pool2d(input, kernel_size, stride, padding, dilation, ceil_mode)
 
 
+@overridable
 def max_pool3d(
     input: Tensor,
     kernel_size: _Ints,
@@ -76,6 +80,7 @@ def max_pool3d(
     return _C.max_pool3d(input, kernel_size, stride, padding, dilation, ceil_mode)
 
 
+@overridable
 def avg_pool1d(
     input: Tensor,
     kernel_size: _Ints,
@@ -90,6 +95,7 @@ def avg_pool1d(
     )
 
 
+@overridable
 def avg_pool2d(
     input: Tensor,
     kernel_size: _Ints,
@@ -105,6 +111,7 @@ def avg_pool2d(
     )
 
 
+@overridable
 def avg_pool3d(
     input: Tensor,
     kernel_size: _Ints,
@@ -120,6 +127,7 @@ def avg_pool3d(
     )
 
 
+@overridable
 def adaptive_max_pool1d(
     input: Tensor, output_size: _OutputSize, return_indices: bool = False
 ) -> Any:
@@ -127,6 +135,7 @@ def adaptive_max_pool1d(
     return _maxima(_C._nn_adaptive_max_pool(input, 1, _sizes(input, output_size)), return_indices)
 
 
+@overridable
 def adaptive_max_pool2d(
     input: Tensor, output_size: _OutputSize, return_indices: bool = False
 ) -> Any:
@@ -134,6 +143,7 @@ def adaptive_max_pool2d(
     return _maxima(_C._nn_adaptive_max_pool(input, 2, _sizes(input, output_size)), return_indices)
 
 
+@overridable
 def adaptive_max_pool3d(
     input: Tensor, output_size: _OutputSize, return_indices: bool = False
 ) -> Any:
@@ -141,21 +151,25 @@ def adaptive_max_pool3d(
     return _maxima(_C._nn_adaptive_max_pool(input, 3, _sizes(input, output_size)), return_indices)
 
 
+@overridable
 def adaptive_avg_pool1d(input: Tensor, output_size: _OutputSize) -> Tensor:
     """avg_pool1d, with windows that give an output of this size."""
     return _C._nn_adaptive_avg_pool(input, 1, _sizes(input, output_size))
 
 
+@overridable
 def adaptive_avg_pool2d(input: Tensor, output_size: _OutputSize) -> Tensor:
     """avg_pool2d, with windows that give an output of this size."""
     return _C._nn_adaptive_avg_pool(input, 2, _sizes(input, output_size))
 
 
+@overridable
 def adaptive_avg_pool3d(input: Tensor, output_size: _OutputSize) -> Tensor:
     """avg_pool3d, with windows that give an output of this size."""
     return _C._nn_adaptive_avg_pool(input, 3, _sizes(input, output_size))
 
 
+@overridable
 def lp_pool1d(
     input: Tensor,
     norm_type: float,
@@ -167,6 +181,7 @@ def lp_pool1d(
     return _C._nn_lp_pool(input, 1, norm_type, kernel_size, stride, ceil_mode)
 
 
+@overridable
 def lp_pool2d(
     input: Tensor,
     norm_type: float,
@@ -178,6 +193,7 @@ def lp_pool2d(
     return _C._nn_lp_pool(input, 2, norm_type, kernel_size, stride, ceil_mode)
 
 
+@overridable
 def lp_pool3d(
     input: Tensor,
     norm_type: float,
@@ -189,6 +205,7 @@ def lp_pool3d(
     return _C._nn_lp_pool(input, 3, norm_type, kernel_size, stride, ceil_mode)
 
 
+@overridable
 def max_unpool1d(
     input: Tensor,
     indices: Tensor,
@@ -201,6 +218,7 @@ def max_unpool1d(
     return _C._nn_max_unpool(input, indices, 1, kernel_size, stride, padding, output_size)
 
 
+@overridable
 def max_unpool2d(
     input: Tensor,
     indices: Tensor,
@@ -213,6 +231,7 @@ def max_unpool2d(
     return _C._nn_max_unpool(input, indices, 2, kernel_size, stride, padding, output_size)
 
 
+@overridable
 def max_unpool3d(
     input: Tensor,
     indices: Tensor,
@@ -225,6 +244,7 @@ def max_unpool3d(
     return _C._nn_max_unpool(input, indices, 3, kernel_size, stride, padding, output_size)
 
 
+@overridable
 def max_pool1d_with_indices(
     input: Tensor,
     kernel_size: _Ints,
@@ -238,6 +258,7 @@ def max_pool1d_with_indices(
     return _pair(_C._nn_max_pool(input, 1, kernel_size, stride, padding, dilation, ceil_mode))
 
 
+@overridable
 def max_pool2d_with_indices(
     input: Tensor,
     kernel_size: _Ints,
@@ -251,6 +272,7 @@ def max_pool2d_with_indices(
     return _pair(_C._nn_max_pool(input, 2, kernel_size, stride, padding, dilation, ceil_mode))
 
 
+@overridable
 def max_pool3d_with_indices(
     input: Tensor,
     kernel_size: _Ints,
@@ -264,6 +286,7 @@ def max_pool3d_with_indices(
     return _pair(_C._nn_max_pool(input, 3, kernel_size, stride, padding, dilation, ceil_mode))
 
 
+@overridable
 def adaptive_max_pool1d_with_indices(
     input: Tensor, output_size: _OutputSize, return_indices: bool = False
 ) -> _WithIndices:
@@ -271,6 +294,7 @@ def adaptive_max_pool1d_with_indices(
     return _pair(_C._nn_adaptive_max_pool(input, 1, _sizes(input, output_size)))
 
 
+@overridable
 def adaptive_max_pool2d_with_indices(
     input: Tensor, output_size: _OutputSize, return_indices: bool = False
 ) -> _WithIndices:
@@ -278,6 +302,7 @@ def adaptive_max_pool2d_with_indices(
     return _pair(_C._nn_adaptive_max_pool(input, 2, _sizes(input, output_size)))
 
 
+@overridable
 def adaptive_max_pool3d_with_indices(
     input: Tensor, output_size: _OutputSize, return_indices: bool = False
 ) -> _WithIndices:

@@ -159,14 +159,15 @@ Tensor col2im(const Tensor& input, IntList output_size, IntList kernel_size, Int
 void register_convolution(OpTable& table) {
 #define RUSHLIGHT_CONVOLUTIONS(rank)                                                               \
   table.add("conv" #rank "d(input, weight, bias=None, stride=1, padding=0, dilation=1, groups=1)", \
-            conv##rank##d, kFunction, "Slides filters over the input, without flipping them.");    \
-  table.add("conv" #rank                                                                           \
-            "d(input, weight, bias=None, stride=1, padding='valid', dilation=1, groups=1)",        \
-            conv_named<rank>, kFunction, "The same, with the padding 'valid' or 'same'.");         \
+            conv##rank##d, kFunction | kLower,                                                     \
+            "Slides filters over the input, without flipping them.");                              \
+  table.add(                                                                                       \
+      "conv" #rank "d(input, weight, bias=None, stride=1, padding='valid', dilation=1, groups=1)", \
+      conv_named<rank>, kFunction | kLower, "The same, with the padding 'valid' or 'same'.");      \
   table.add(                                                                                       \
       "conv_transpose" #rank                                                                       \
       "d(input, weight, bias=None, stride=1, padding=0, output_padding=0, groups=1, dilation=1)",  \
-      conv_transpose##rank##d, kFunction, "The adjoint of a convolution.")
+      conv_transpose##rank##d, kFunction | kLower, "The adjoint of a convolution.")
   RUSHLIGHT_CONVOLUTIONS(1);
   RUSHLIGHT_CONVOLUTIONS(2);
   RUSHLIGHT_CONVOLUTIONS(3);

@@ -300,14 +300,15 @@ void register_losses(OpTable& table) {
   add_loss(table, "_nn_smooth_l1_loss(input, target, reduction, beta)", smooth_l1_loss);
   add_loss(table, "_nn_huber_loss(input, target, reduction='mean', delta=1.0, weight=None)",
            huber_loss);
+  // Its gradient overflows float16, and a sigmoid before it has lost the digits already.
   add_loss(table, "_nn_binary_cross_entropy(input, target, weight=None, reduction='mean')",
-           binary_cross_entropy);
+           binary_cross_entropy, kFloatOnCpu | kRefusedOnGpu);
   add_loss(table,
            "_nn_binary_cross_entropy_with_logits(input, target, weight=None, reduction='mean', "
            "pos_weight=None)",
            binary_cross_entropy_with_logits);
   add_loss(table, "_nn_gaussian_nll_loss(input, target, var, full, eps, reduction)",
-           gaussian_nll_loss);
+           gaussian_nll_loss, 0);
   add_loss(table, "_nn_kl_div(input, target, reduction, log_target)", kl_div);
   add_loss(table, "_nn_poisson_nll_loss(input, target, log_input, full, eps, reduction)",
            poisson_nll_loss);

@@ -23,8 +23,8 @@ inline DType common_dtype(const Tensor& input, const Tensor& target) {
 }
 
 template <class Loss>
-void add_loss(OpTable& table, std::string_view signature, Loss loss) {
-  table.add(signature, loss, kFunction, "See the function of this name in nn.functional.");
+void add_loss(OpTable& table, std::string_view signature, Loss loss, int casts = kFloat) {
+  table.add(signature, loss, kFunction | casts, "See the function of this name in nn.functional.");
 }
 
 }  // namespace rushlight::functional

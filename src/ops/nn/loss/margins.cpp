@@ -133,7 +133,7 @@ void register_margins(OpTable& table) {
   add_loss(table, "_nn_multilabel_margin_loss(input, target, reduction)", multilabel_margin_loss);
   add_loss(table, "_nn_soft_margin_loss(input, target, reduction)", soft_margin_loss);
   add_loss(table, "_nn_multilabel_soft_margin_loss(input, target, weight=None, reduction='mean')",
-           multilabel_soft_margin_loss);
+           multilabel_soft_margin_loss, 0);
   add_loss(table, "_nn_hinge_embedding_loss(input, target, margin, reduction)",
            hinge_embedding_loss);
   add_loss(table, "_nn_margin_ranking_loss(input1, input2, target, margin, reduction)",

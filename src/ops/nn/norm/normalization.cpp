@@ -29,10 +29,10 @@ Tensor pairwise_distance(const Tensor& x1, const Tensor& x2, double p, double ep
 }
 
 void register_normalization(OpTable& table) {
-  table.add("_nn_normalize(input, p=2.0, dim=1, eps=1e-12)", normalize, kFactory,
+  table.add("_nn_normalize(input, p=2.0, dim=1, eps=1e-12)", normalize, kFactory | kFloatOnGpu,
             "Scales vectors to length 1.");
-  table.add("cosine_similarity(x1, x2, dim=1, eps=1e-08)", cosine_similarity, kFunction,
-            "The cosine of the angle between vectors.");
+  table.add("cosine_similarity(x1, x2, dim=1, eps=1e-08)", cosine_similarity,
+            kFunction | kFloatOnGpu, "The cosine of the angle between vectors.");
   table.add("pairwise_distance(x1, x2, p=2.0, eps=1e-06, keepdim=False)", pairwise_distance,
             kFunction, "The norm of x1 - x2 + eps along the last dimension.");
 }

@@ -177,6 +177,10 @@ Tensor functional_group_norm(const Tensor& input, int64_t groups, Optional weigh
   return group_norm(input, groups, weight, bias, eps);
 }
 
+Casts cast_for_response_norm(const Arg* args) {
+  return {float_if(args[0].operand.tensor().dim() != 3), Precision::Float};
+}
+
 }  // namespace
 
 Tensor layer_norm(const Tensor& input, IntList normalized_shape, Optional weight, Optional bias,
@@ -259,8 +263,9 @@ void register_norm_layers(OpTable& table) {
       "layer_norm(input, normalized_shape, weight=None, bias=None, eps=1e-05, cudnn_enable=True)",
       [](const Tensor& input, IntList shape, Optional weight, Optional bias, double eps,
          bool /*cudnn*/) { return layer_norm(input, shape, weight, bias, eps); },
-      kFunction, "Gives each slice over the last dimensions mean 0 and variance 1.");
-  table.add("rms_norm(input, normalized_shape, weight=None, eps=None)", rms_norm, kFunction,
+      kFunction | kFloatOnGpu, "Gives each slice over the last dimensions mean 0 and variance 1.");
+  table.add("rms_norm(input, normalized_shape, weight=None, eps=None)", rms_norm,
+            kFunction | kFloatOnGpu,
             "Divides each slice over the last dimensions by its root mean square.");
   table.add(
       "batch_norm(input, weight, bias, running_mean, running_var, training, momentum, eps, "
@@ -276,7 +281,7 @@ void register_norm_layers(OpTable& table) {
       "group_norm(input, num_groups, weight=None, bias=None, eps=1e-05, cudnn_enabled=True)",
       [](const Tensor& input, int64_t groups, Optional weight, Optional bias, double eps,
          bool /*cudnn*/) { return group_norm(input, groups, weight, bias, eps); },
-      kFunction, kGroupDoc);
+      kFunction | kFloatOnGpu, kGroupDoc);
   table.add("native_layer_norm(input, normalized_shape, weight, bias, eps)", native_layer_norm,
             kFunction, "layer_norm, with the means and inverse deviations.");
   table.add(
@@ -296,10 +301,12 @@ void register_norm_layers(OpTable& table) {
       "use_input_stats=True, momentum=0.1, eps=1e-05)",
       instance_norm, kFunction, "Standardises each channel of each sample.");
   table.add("_nn_group_norm(input, num_groups, weight=None, bias=None, eps=1e-05)",
-            functional_group_norm, kFunction, kGroupDoc);
-  table.add("_nn_local_response_norm(input, size, alpha=0.0001, beta=0.75, k=1.0)",
-            local_response_norm, kFunction,
-            "Divides by (k + alpha * m)^beta, for the mean square m of neighbouring channels.");
+            functional_group_norm, kFunction | kFloatOnGpu, kGroupDoc);
+  table
+      .add("_nn_local_response_norm(input, size, alpha=0.0001, beta=0.75, k=1.0)",
+           local_response_norm, kFunction,
+           "Divides by (k + alpha * m)^beta, for the mean square m of neighbouring channels.")
+      .choose_casts = cast_for_response_norm;
 }
 
 }  // namespace rushlight::functional

@@ -123,6 +123,8 @@ ValuesIndices window_maxima(const Tensor& input, const Windows& windows, bool wi
   return result;
 }
 
+Casts cast_for_pooling(const Arg* args) { return {float_if(args[1].integer == 3)}; }
+
 }  // namespace
 
 ValuesIndices max_pool(const Tensor& input, int64_t rank, IntList kernel_size, DimList stride,
@@ -272,7 +274,7 @@ void register_pooling(OpTable& table) {
   table.add("max_pool2d(input, kernel_size, stride=None, padding=0, dilation=1, ceil_mode=False)",
             max_pool2d, kFunction, kMaxDoc);
   table.add("max_pool3d(input, kernel_size, stride=None, padding=0, dilation=1, ceil_mode=False)",
-            max_pool3d, kFunction, kMaxDoc);
+            max_pool3d, kFunction | kFloatOnCpu, kMaxDoc);
   table.add(
       "avg_pool1d(input, kernel_size, stride=None, padding=0, ceil_mode=False, "
       "count_include_pad=True)",
@@ -286,19 +288,27 @@ void register_pooling(OpTable& table) {
   table.add(
       "_nn_max_pool(input, rank, kernel_size, stride=None, padding=0, dilation=1, ceil_mode=False)",
       max_pool, kFunction, "The largest element of each window, and its place.");
-  table.add(
-      "_nn_avg_pool(input, rank, kernel_size, stride=None, padding=0, ceil_mode=False, "
-      "count_include_pad=True, divisor_override=None)",
-      avg_pool, kFunction, "The mean of each window.");
-  table.add("_nn_lp_pool(input, rank, norm_type, kernel_size, stride=None, ceil_mode=False)",
-            lp_pool, kFunction, "The norm of each window.");
+  table
+      .add(
+          "_nn_avg_pool(input, rank, kernel_size, stride=None, padding=0, ceil_mode=False, "
+          "count_include_pad=True, divisor_override=None)",
+          avg_pool, kFunction, "The mean of each window.")
+      .choose_casts = cast_for_pooling;
+  table
+      .add("_nn_lp_pool(input, rank, norm_type, kernel_size, stride=None, ceil_mode=False)",
+           lp_pool, kFunction, "The norm of each window.")
+      .choose_casts = cast_for_pooling;
   table.add(
       "_nn_max_unpool(input, indices, rank, kernel_size, stride=None, padding=0, output_size=None)",
-      max_unpool, kFunction, "Puts maxima back in their places, among zeros.");
-  table.add("_nn_adaptive_max_pool(input, rank, output_size)", adaptive_max_pool, kFunction,
-            "max_pool, with windows that give an output of this size.");
-  table.add("_nn_adaptive_avg_pool(input, rank, output_size)", adaptive_avg_pool, kFunction,
-            "avg_pool, with windows that give an output of this size.");
+      max_unpool, kFunction | kFloatOnCpu, "Puts maxima back in their places, among zeros.");
+  table
+      .add("_nn_adaptive_max_pool(input, rank, output_size)", adaptive_max_pool, kFunction,
+           "max_pool, with windows that give an output of this size.")
+      .choose_casts = cast_for_pooling;
+  table
+      .add("_nn_adaptive_avg_pool(input, rank, output_size)", adaptive_avg_pool, kFunction,
+           "avg_pool, with windows that give an output of this size.")
+      .choose_casts = cast_for_pooling;
 }
 
 }  // namespace rushlight::functional

@@ -243,24 +243,26 @@ Tensor rnn_relu_cell(const Tensor& input, const Tensor& hx, const Tensor& w_ih, 
   return run_step("rnn_relu_cell", Cell::Relu, input, {hx}, w_ih, w_hh, b_ih, b_hh).first;
 }
 
-#define RUSHLIGHT_ENTER_RECURRENT(name, State, kind)                                               \
+#define RUSHLIGHT_ENTER_RECURRENT(name, State, kind, casts, cell_casts)                            \
   table.add(#name                                                                                  \
             "(input, hx, params, has_biases, num_layers, dropout, train, bidirectional, "          \
             "batch_first)",                                                                        \
-            padded<name, State>, kFunction,                                                        \
+            padded<name, State>, kFunction | (casts),                                              \
             "Runs layers of " kind " over sequences, and returns the output and the last state."); \
   table.add(#name                                                                                  \
             "(data, batch_sizes, hx, params, has_biases, num_layers, dropout, train, "             \
             "bidirectional)",                                                                      \
-            packed<name, State>, kFunction, "The same for packed sequences.");                     \
-  table.add(#name "_cell(input, hx, w_ih, w_hh, b_ih=None, b_hh=None)", name##_cell, kFunction,    \
-            "The state after one step of " kind ".")
+            packed<name, State>, kFunction | (casts), "The same for packed sequences.");           \
+  table.add(#name "_cell(input, hx, w_ih, w_hh, b_ih=None, b_hh=None)", name##_cell,               \
+            kFunction | (cell_casts), "The state after one step of " kind ".")
 
 void register_recurrent(OpTable& table) {
-  RUSHLIGHT_ENTER_RECURRENT(lstm, TensorList, "an LSTM");
-  RUSHLIGHT_ENTER_RECURRENT(gru, Tensor, "a GRU");
-  RUSHLIGHT_ENTER_RECURRENT(rnn_tanh, Tensor, "a tanh RNN");
-  RUSHLIGHT_ENTER_RECURRENT(rnn_relu, Tensor, "a ReLU RNN");
+  // On the CPU, PyTorch runs a part of these in each precision, and the state keeps the wider.
+  constexpr int kMixed = kWidestOnCpu | kLowerOnGpu;
+  RUSHLIGHT_ENTER_RECURRENT(lstm, TensorList, "an LSTM", kLower, kMixed);
+  RUSHLIGHT_ENTER_RECURRENT(gru, Tensor, "a GRU", kMixed, kMixed);
+  RUSHLIGHT_ENTER_RECURRENT(rnn_tanh, Tensor, "a tanh RNN", kLower, kLower);
+  RUSHLIGHT_ENTER_RECURRENT(rnn_relu, Tensor, "a ReLU RNN", kLower, kLower);
 }
 
 }  // namespace rushlight

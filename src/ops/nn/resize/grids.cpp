@@ -197,8 +197,9 @@ Tensor affine_grid(const Tensor& theta, IntList size, bool align_corners) {
 
 void register_grids(OpTable& table) {
   table.add("_nn_grid_sample(input, grid, mode, padding_mode, align_corners)", grid_sample,
-            kFunction, "Reads a batch of images at the points of a grid.");
-  table.add("_nn_affine_grid(theta, size, align_corners)", affine_grid, kFunction,
+            kFunction | kWidestOnGpu | kFloatOnCpu,
+            "Reads a batch of images at the points of a grid.");
+  table.add("_nn_affine_grid(theta, size, align_corners)", affine_grid, kFunction | kLowerResult,
             "The grid of a batch of affine maps.");
 }
 

@@ -250,6 +250,11 @@ Filter filter_named(std::string_view mode, int64_t rank) {
                             "or trilinear (5D)");
 }
 
+Casts cast_for_resizing(const Arg* args) {
+  return {float_if(args[3].text == "area" && args[0].operand.tensor().dim() == 5),
+          Precision::Float};
+}
+
 }  // namespace
 
 Tensor interpolate(const Tensor& input, DimList size, const std::vector<double>& scale_factor,
@@ -286,10 +291,13 @@ Tensor interpolate(const Tensor& input, DimList size, const std::vector<double>&
 }
 
 void register_interpolation(OpTable& table) {
-  table.add(
-      "_nn_interpolate(input, size=None, scale_factor=None, mode='nearest', align_corners=None, "
-      "recompute_scale_factor=False, antialias=False)",
-      interpolate, kFunction, "Resizes a batch of images.");
+  table
+      .add(
+          "_nn_interpolate(input, size=None, scale_factor=None, mode='nearest', "
+          "align_corners=None, "
+          "recompute_scale_factor=False, antialias=False)",
+          interpolate, kFunction, "Resizes a batch of images.")
+      .choose_casts = cast_for_resizing;
 }
 
 }  // namespace rushlight::functional

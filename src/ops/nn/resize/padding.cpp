@@ -25,6 +25,11 @@ Tensor pad_axis(const Tensor& input, int64_t dim, int64_t before, int64_t after,
   return index_select(input, dim, places.sub_(first).remainder_(period).add_(first));
 }
 
+Casts cast_for_padding(const Arg* args) {
+  const std::string_view mode = args[2].text;
+  return {float_if(mode == "replicate" || (mode == "reflect" && args[1].ints.size() <= 4))};
+}
+
 }  // namespace
 
 Tensor pad(const Tensor& input, IntList widths, std::string_view mode,
@@ -50,8 +55,10 @@ Tensor pad(const Tensor& input, IntList widths, std::string_view mode,
 }
 
 void register_padding(OpTable& table) {
-  table.add("_nn_pad(input, pad, mode='constant', value=None)", pad, kFunction,
-            "Pads the last dimensions, last first, by a pair of widths each.");
+  table
+      .add("_nn_pad(input, pad, mode='constant', value=None)", pad, kFunction,
+           "Pads the last dimensions, last first, by a pair of widths each.")
+      .choose_casts = cast_for_padding;
 }
 
 }  // namespace rushlight::functional

@@ -1,0 +1,51 @@
+#include "gate.h"
+
+#include "core/profile.h"
+
+namespace rushlight::python {
+namespace {
+
+Object function_at(const Site& site) {
+  if (site.function != nullptr) return Object::borrow(site.function);
+  Object member = attribute(as_object(tensor_type), site.member);
+  return site.accessor != nullptr ? attribute(member.get(), site.accessor) : std::move(member);
+}
+
+Object keywords_of(const Call& call) {
+  Object keywords(PyDict_New());
+  for (Py_ssize_t i = 0; i < call.keywords(); ++i) {
+    checked(PyDict_SetItem(keywords.get(), PyTuple_GET_ITEM(call.keyword_names, i),
+                           call.args[call.positional + i]));
+  }
+  return keywords;
+}
+
+Object call_hooks(const Site& site, const Call& call, const Overriders& overriders) {
+  const Object function = function_at(site);
+  const Object args = tuple_of(call.all().first(call.positional), Object::borrow);
+  const Object keywords = keywords_of(call);
+  if (!site.is_composed) return overriders.call(function.get(), args.get(), keywords.get());
+  const Object respelled(
+      PyObject_CallFunctionObjArgs(find_helper("rushlight._core._overriding", "respell").get(),
+                                   function.get(), args.get(), keywords.get(), nullptr));
+  return overriders.call(function.get(), PyTuple_GET_ITEM(respelled.get(), 0),
+                         PyTuple_GET_ITEM(respelled.get(), 1));
+}
+
+}  // namespace
+
+int watchers = 0;
+
+Object intercept(const Site& site, const Call& call, int depth, Plain plain) {
+  if (site.audience != Site::Audience::Nobody && !take_skip()) {
+    const Overriders overriders(
+        site.audience == Site::Audience::All ? call.all() : std::span<PyObject* const>(), depth);
+    if (is_mode_on() || overriders.has_own_hook()) return call_hooks(site, call, overriders);
+  }
+  if (site.op == nullptr || site.is_composed) return plain.run(plain.closure);
+  refuse_dispatch(site.op, call.all(), depth);
+  const profile::Scope scope([&site] { return site.op; });
+  return plain.run(plain.closure);
+}
+
+}  // namespace rushlight::python
