@@ -64,11 +64,23 @@ class Peer:
         return target
 
 
-def conformance(peer: Peer, device: str, seed: int, *options: str) -> bool:
+def corpus_for(peer: Peer, seed: int, *options: str) -> Path:
     command: list[str | Path] = [HERE / "record.py", "--names", *LISTS, f"--seed={seed}", *options]
-    corpus = peer.recording(f"corpus-{seed}", command, CORPUS_INPUTS)
+    return peer.recording(f"corpus-{seed}", command, CORPUS_INPUTS)
+
+
+def conformance(peer: Peer, device: str, seed: int, *options: str) -> bool:
+    corpus = corpus_for(peer, seed, *options)
     patience = [] if device == "cpu" else ["--timeout", "300"]  # for compiling kernels
     return passes("replay.py", corpus, "--device", device, *patience, "--names", *LISTS)
+
+
+def on_meta(peer: Peer) -> bool:
+    corpus = corpus_for(peer, 0)
+    recording = peer.recording(
+        "meta.json", [HERE / "meta.py", "record", corpus], [HERE / "meta.py"]
+    )
+    return passes("meta.py", "replay", corpus, recording)
 
 
 def random_programs(peer: Peer, seed: int) -> bool:
@@ -122,6 +134,7 @@ def checks(peer: Peer, device: str, full: bool) -> dict[str, Callable[[], bool]]
         )
     if device != "cpu":
         return {name: check for name, check in found.items() if "conformance" in name}
+    found["meta"] = partial(on_meta, peer)
     found["exchange"] = partial(exchange, peer)
     found["whole models"] = partial(whole_models, peer)
     found["training"] = partial(training, peer)

@@ -9,7 +9,7 @@
 #pragma GCC visibility push(default)
 namespace rushlight {
 
-enum class DeviceType : uint8_t { Cpu, Cuda, OpenCl };
+enum class DeviceType : uint8_t { Cpu, Cuda, OpenCl, Meta };
 
 struct Device {
   DeviceType type = DeviceType::Cpu;
@@ -24,6 +24,8 @@ struct Device {
 inline constexpr Device kCpu{};
 inline constexpr Device kCuda{DeviceType::Cuda};
 inline constexpr Device kOpenCl{DeviceType::OpenCl};
+/// Its tensors have shapes and dtypes, but no memory and no values.
+inline constexpr Device kMeta{DeviceType::Meta};
 
 /// Where this thread's new tensors go when no device is named: the CPU, unless one is set.
 Device get_default_device();

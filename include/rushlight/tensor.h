@@ -103,6 +103,7 @@ class Tensor {
   TensorOptions options() const { return {dtype(), device()}; }
   bool is_cpu() const { return device().type == DeviceType::Cpu; }
   bool is_cuda() const { return device().type == DeviceType::Cuda; }
+  bool is_meta() const { return device().type == DeviceType::Meta; }
   bool is_floating_point() const { return rushlight::is_floating_point(dtype()); }
   bool is_quantized() const { return rushlight::is_quantized(dtype()); }
   bool is_complex() const { return rushlight::is_complex(dtype()); }

@@ -12,7 +12,7 @@ namespace rushlight::python {
 namespace {
 
 // The lower dtype for each DeviceType that has autocast on.
-thread_local std::array<std::optional<DType>, 3> lower_dtypes;
+thread_local std::array<std::optional<DType>, 4> lower_dtypes;
 thread_local bool caches_casts = true;
 
 std::optional<DType>& lower_dtype(Device device) {

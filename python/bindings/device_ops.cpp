@@ -24,7 +24,8 @@ HostObject survey(Device device) {
 
 HostObject default_device() {
   const Device device = get_default_device();
-  const bool needs_index = device.type != DeviceType::Cpu && device.index < 0;
+  const bool needs_index =
+      device.type != DeviceType::Cpu && device.type != DeviceType::Meta && device.index < 0;
   return result(to_python(needs_index ? current_device(device.type) : device));
 }
 

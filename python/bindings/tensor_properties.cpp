@@ -93,7 +93,7 @@ Object device(const Tensor& tensor) { return to_python(tensor.device()); }
 Object is_cpu(const Tensor& tensor) { return make_bool(tensor.is_cpu()); }
 Object is_quantized(const Tensor& tensor) { return make_bool(tensor.is_quantized()); }
 Object is_cuda(const Tensor& tensor) { return make_bool(tensor.is_cuda()); }
-Object is_meta(const Tensor& /*tensor*/) { return make_bool(false); }
+Object is_meta(const Tensor& tensor) { return make_bool(tensor.is_meta()); }
 Object layout(const Tensor& /*tensor*/) { return strided_layout(); }
 Object ndim(const Tensor& tensor) { return make_int(tensor.dim()); }
 Object numel(const Tensor& tensor) { return make_int(tensor.numel()); }

@@ -142,6 +142,8 @@ def _bare(tensor: Tensor, is_sent: bool) -> tuple[Any, tuple[Any, ...]]:
         if parameters and type(tensor) is parameters.Parameter:
             return _utils._rebuild_parameter, (data, tensor.requires_grad, OrderedDict())
         return Tensor._make_subclass, (type(tensor), data, tensor.requires_grad)
+    if tensor.is_meta:
+        return _utils.reduce_meta(tensor)
     if tensor.is_quantized:
         return _utils._rebuild_qtensor, _utils.quantized_arguments(tensor)
     if is_sent and tensor.is_conj() and not tensor.requires_grad:
@@ -157,7 +159,7 @@ def _check_sendable(tensor: Tensor) -> None:
             "Cowardly refusing to serialize non-leaf tensor which requires_grad: its history cannot"
             " go to another process; detach() it first"
         )
-    if not tensor.is_cpu:
+    if not (tensor.is_cpu or tensor.is_meta):
         raise RuntimeError(
             f"a tensor that goes to another process is shared with it, which memory on"
             f" {tensor.device} cannot be; send tensor.cpu(), and move it there"

@@ -134,6 +134,18 @@ def _rebuild_from_type_v2(rebuild: Any, cls: type[Tensor], arguments: Any, state
     return _with_class(cls, data, data.requires_grad, state)
 
 
+def _rebuild_meta_tensor_no_storage(
+    dtype: _types.dtype, size: tuple[int, ...], stride: tuple[int, ...], requires_grad: bool
+) -> Tensor:
+    return _C.empty_strided(size, stride, dtype=dtype, device="meta", requires_grad=requires_grad)
+
+
+def reduce_meta(tensor: Tensor) -> tuple[Any, tuple[Any, ...]]:
+    strides = tuple(map(abs, tensor.stride()))
+    description = tensor.dtype, tuple(tensor.shape), strides, tensor.requires_grad
+    return _rebuild_meta_tensor_no_storage, description
+
+
 def _rebuild_device_tensor_from_cpu_tensor(
     data: Tensor, dtype: _types.dtype, device: object, grad: bool
 ) -> Tensor:
@@ -164,7 +176,8 @@ def follow_alias() -> None:
     """Once `torch` is Rushlight, makes `pickle` write PyTorch's paths for these functions."""
     if sys.modules.get("torch") is not rushlight or _set_obj_state.__module__ != __name__:
         return
-    for function in (_rebuild_parameter, _rebuild_qtensor, _rebuild_tensor_v3, _set_obj_state):
+    builders = _rebuild_meta_tensor_no_storage, _rebuild_parameter, _rebuild_qtensor
+    for function in (*builders, _rebuild_tensor_v3, _set_obj_state):
         function.__module__ = "torch._utils"
     rushlight.storage._load_from_bytes.__module__ = "torch.storage"
     Tensor._make_subclass.__module__ = "torch"

@@ -100,7 +100,7 @@ class _Storage:
         self._values[index] = value
 
     def _describe(self, details: str) -> str:
-        lines = "".join(f" {value}\n" for value in self) or " \n"
+        lines = "...\n" if self._values.is_meta else "".join(f" {x}\n" for x in self) or " \n"
         name = type(self).__name__
         return f"{lines}[torch.storage.{name}({details}device={self.device}) of size {len(self)}]"
 

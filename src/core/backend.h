@@ -3,10 +3,16 @@
 // Ops check arguments, allocate results and record gradients; a primitive only computes. It may
 // assume valid shapes, operands on its own device, and inputs that either are its output, element
 // for element, or do not overlap it. It must accept any strides, and empty tensors.
+//
+// Note [The backend seam]
+// An op reads and writes elements only through here, so a backend that has none runs every op whose
+// shapes do not depend on them. An op looks at values in one of three ways: `refuse_if` for a
+// check, `peek` for a shortcut, and `read` when it cannot go on without them.
 #pragma once
 
 #include <rushlight/tensor.h>
 
+#include <functional>
 #include <optional>
 #include <span>
 
@@ -18,6 +24,7 @@ namespace rushlight {
 
 class RandomStream;
 struct FusedKernels;
+struct Routines;
 
 class Backend {
  public:
@@ -30,6 +37,12 @@ class Backend {
   [[nodiscard]] virtual DType at_best(DType dtype) const { return dtype; }
   /// The value of the first element.
   virtual Scalar read(const Tensor& input) = 0;
+  /// The same, if the device has values.
+  virtual std::optional<Scalar> peek(const Tensor& input) { return read(input); }
+  /// Calls `refuse`, which throws, if the one element of `fault` is not zero.
+  virtual void refuse_if(const Tensor& fault, const std::function<void()>& refuse) {
+    if (!peek(fault).value_or(0).equals(0)) refuse();
+  }
 
   /// Broadcasts and casts `input` into `out`. One of the two may be on another device.
   virtual void copy(const Tensor& out, const Operand& input) = 0;
@@ -105,15 +118,19 @@ class Backend {
   virtual RandomStream& random_stream() = 0;
   /// See Note [Fused kernels].
   [[nodiscard]] virtual const FusedKernels& fused() const = 0;
+  /// Null if the device has none; see Note [Ops that run on the host].
+  [[nodiscard]] virtual const Routines* routines() const { return nullptr; }
 };
 
 Backend& cpu_backend();
+Backend& meta_backend();
 /// Starts the device on first use. Throws if it is not available.
 Backend& gpu_backend(Device device);
 inline Backend& backend_for(Device device) {
-  return device.type == DeviceType::Cpu ? cpu_backend() : gpu_backend(device);
+  if (device.type == DeviceType::Cpu) return cpu_backend();
+  return device.type == DeviceType::Meta ? meta_backend() : gpu_backend(device);
 }
-/// Every op that computes comes through here, so this is where quantized tensors are refused.
+/// Ops that compute find their backend here, so this is where quantized tensors are refused.
 inline Backend& backend_of(const Tensor& tensor) {
   if (is_quantized(tensor.dtype())) [[unlikely]]
     fail_quantized(tensor.dtype());

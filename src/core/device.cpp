@@ -7,7 +7,7 @@
 
 namespace rushlight {
 namespace {
-constexpr std::array<std::string_view, 3> kTypeNames{"cpu", "cuda", "opencl"};
+constexpr std::array<std::string_view, 4> kTypeNames{"cpu", "cuda", "opencl", "meta"};
 constinit thread_local std::optional<Device> default_device;
 }  // namespace
 
@@ -23,7 +23,7 @@ Device Device::parse(std::string_view name) {
   }
   if (!valid)
     fail("device: '", name,
-         "' is not a device; write cpu, cuda or opencl, with an optional index as in cuda:0");
+         "' is not a device; write cpu, cuda, opencl or meta, with an optional index as in cuda:0");
   return device;
 }
 

@@ -1,8 +1,9 @@
 // Note [Fused kernels]
 // What training spends its time in has kernels beyond the primitives, in families whose interfaces
-// are in core/fused/. A backend may lack any family, and a kernel may decline its operands by
-// returning false. The op is then composed of primitives, so a fused kernel only ever adds speed.
-// Its backward kernel serves only while no graph is being recorded.
+// are in core/fused/. A backend may lack any family, as the meta device lacks all; the op is then
+// composed of primitives, so a fused kernel only ever adds speed. An op calls a kernel only with
+// the dtypes and layouts that its interface names. A backward kernel serves only while no graph is
+// being recorded.
 #pragma once
 
 namespace rushlight {

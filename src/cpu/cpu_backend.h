@@ -46,6 +46,7 @@ class CpuBackend final : public Backend {
 
   RandomStream& random_stream() override;
   [[nodiscard]] const FusedKernels& fused() const override;
+  [[nodiscard]] const Routines* routines() const override;
 };
 
 /// Suspends the host for the rest of the scope if the work is long; see HostSuspension.

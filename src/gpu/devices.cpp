@@ -20,7 +20,8 @@ struct Family {
 };
 
 size_t slot_of(DeviceType type) {
-  if (type == DeviceType::Cpu) fail<ValueError>("expected a cuda or opencl device, but got cpu");
+  if (type != DeviceType::Cuda && type != DeviceType::OpenCl)
+    fail<ValueError>("expected a cuda or opencl device, but got ", Device{type});
   return type == DeviceType::Cuda ? 0 : 1;
 }
 

@@ -172,16 +172,19 @@ std::vector<std::string> notes_on(const Tensor& tensor, const PrintOptions& opti
   std::vector<std::string> notes;
   const DType dtype = tensor.dtype();
   const bool is_empty = tensor.numel() == 0;
-  if (tensor.device().type != get_default_device().type || !tensor.is_cpu())
+  const DeviceType usual = get_default_device().type;
+  if (!tensor.is_cpu() || (usual != DeviceType::Cpu && usual != DeviceType::Meta))
     notes.push_back(join({"device='", tensor.device(), "'"}));
-  if (tensor.is_quantized() || (is_empty ? tensor.dim() != 1 : options.edgeitems == 0)) {
+  if (tensor.is_quantized() || tensor.is_meta() ||
+      (is_empty ? tensor.dim() != 1 : options.edgeitems == 0)) {
     const std::string sizes = Text(tensor.shape()).value;
     notes.push_back("size=(" + sizes.substr(1, sizes.size() - 2) +
                     (tensor.dim() == 1 ? ",)" : ")"));
   }
   const DType usual_complex = get_default_dtype() == float64 ? complex128 : complex64;
   const bool evident = dtype == get_default_dtype() ||
-                       (!is_empty && (dtype == int64 || dtype == bool_ || dtype == usual_complex));
+                       (!is_empty && !tensor.is_meta() &&
+                        (dtype == int64 || dtype == bool_ || dtype == usual_complex));
   if (!evident) notes.push_back(join({"dtype=torch.", dtype}));
   if (tensor.is_quantized()) add_quantization_notes(notes, tensor);
   if (const GradFn node = tensor.grad_fn()) {
@@ -213,7 +216,9 @@ std::string to_string(const Tensor& tensor, std::string_view type_name) {
   const PrintOptions options = get_printoptions();
   std::string out = std::string(type_name) + "(";
   const size_t indent = out.size();
-  if (tensor.numel() == 0) {
+  if (tensor.is_meta()) {
+    out += "...";
+  } else if (tensor.numel() == 0) {
     out += "[]";
   } else {
     Body(tensor.is_quantized() ? dequantize(tensor) : tensor, options).write(out, 0, indent);

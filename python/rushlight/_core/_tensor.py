@@ -390,7 +390,7 @@ class Tensor(_C.TensorBase):
 
     @overridable
     def __format__(self, spec: str) -> str:
-        if self.ndim == 0:
+        if self.ndim == 0 and not self.is_meta:
             return format(self.item(), spec)
         if spec:
             raise TypeError(

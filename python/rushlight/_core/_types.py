@@ -8,7 +8,7 @@ from rushlight import _C
 
 _FLOAT_KIND, _COMPLEX_KIND = 3, 4
 # Portable programs compare devices with these. No tensor can be on one.
-_FOREIGN_DEVICES = ("meta", "mps", "xpu")
+_FOREIGN_DEVICES = ("mps", "xpu")
 
 
 class _Constant:

@@ -106,7 +106,7 @@ def trunc_normal_(
 
     with no_grad():
         result, pending = propose()
-        while pending.any():
+        while not tensor.is_meta and pending.any():
             values, rejected = propose()
             result = rushlight.where(pending, values, result)
             pending &= rejected

@@ -136,7 +136,7 @@ class Container(ABC):
     @staticmethod
     def _read_bytes(stream: IO[bytes], size: int, device: _types.device) -> Tensor:
         data = _C.empty(size, dtype=_dtypes.uint8, device=device)
-        for at in range(0, size, _CHUNK):
+        for at in range(0, 0 if data.is_meta else size, _CHUNK):
             part = data[at : at + _CHUNK]
             part.copy_(_C._from_bytes(stream.read(len(part))).view(part.shape))
         return data

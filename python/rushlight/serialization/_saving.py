@@ -143,6 +143,8 @@ class _Pickler(pickle._Pickler):
         return _utils._rebuild_from_type_v2, (rebuild, type(tensor), arguments, state)
 
     def _parts(self, tensor: Tensor) -> tuple[Any, tuple[Any, ...]]:
+        if tensor.is_meta:
+            return _utils.reduce_meta(tensor)
         if tensor.is_quantized:
             return _utils._rebuild_qtensor, _utils.quantized_arguments(tensor)
         data = Tensor._make_subclass(Tensor, tensor)

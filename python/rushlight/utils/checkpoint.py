@@ -86,7 +86,7 @@ class _Conditions:
         self.default_device = _C._exchange_default_device(None)
         _C._exchange_default_device(self.default_device)
         tensors = [x for x in _tree.leaves(arguments) if isinstance(x, Tensor)]
-        devices = {x.device for x in tensors if x.device.type != "cpu"}
+        devices = {x.device for x in tensors if x.device.type not in ("cpu", "meta")}
         generators = [DeviceFamily(device.type)._generator(device) for device in devices]
         generators = [_C.default_generator, *generators] if preserve_rng_state else []
         self.streams = [(generator, generator.get_state()) for generator in generators]

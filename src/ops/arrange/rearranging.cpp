@@ -43,9 +43,12 @@ Tensor repeated_positions(const Tensor& repeats, std::optional<int64_t> output_s
   const Tensor counts = repeats.long_();
   const Tensor ends = cumsum(counts, 0);
   // A total that overflows shows as a negative one on the way.
-  if (counts.numel() > 0 && min(minimum(counts, ends)).item<int64_t>() < 0)
+  refuse_any(minimum(counts, ends) < 0, [] {
     fail("repeat_interleave: repeats can not be negative, or add up to more than 64 bits hold");
-  const int64_t total = counts.numel() > 0 ? ends[-1].item<int64_t>() : 0;
+  });
+  int64_t total = 0;
+  if (counts.numel() > 0)
+    total = (output_size ? peek_or(ends[-1], *output_size) : ends[-1].item()).integer();
   check_output_size(output_size, total);
   const Tensor steps = zeros(total + 1, ends.options());
   add_at(steps, ends, ones({}, ends.options()));

@@ -13,9 +13,9 @@ namespace {
 
 Tensor pass_through(const Tensor& grad) { return grad; }
 
-// The CPU knows no other device, so the other side moves the bytes.
+// The CPU knows no other device, so the other side moves the bytes. No GPU knows meta.
 void transfer(const Tensor& target, const Tensor& source) {
-  backend_of(target.is_cpu() ? source : target).copy(target, source);
+  backend_of(target.is_cpu() || source.is_meta() ? source : target).copy(target, source);
 }
 
 // Overwrites `target` with a tensor that broadcasts to it.
@@ -60,13 +60,14 @@ void check_same_device(const char* op, const Backend& backend, const Tensor& ten
 }
 
 Tensor on_host(const char* op, const Tensor& input) {
+  if (backend_of(input).routines() != nullptr) return input;
   static std::mutex mutex;
   static auto& warned = *new std::set<std::string>;
   const auto is_first_time = [op] {
     const std::scoped_lock lock(mutex);
     return warned.insert(op).second;
   };
-  if (!input.is_cpu() && is_first_time()) {
+  if (is_first_time()) {
     warn(join({op, " has no kernel for ", input.device(),
                ", so it copies its operands to the CPU and its results back"}));
   }

@@ -3,6 +3,7 @@
 
 #include "core/determinism.h"
 #include "ops/support/common.h"
+#include "ops/support/shapes.h"
 #include "ops/table.h"
 
 namespace rushlight {
@@ -46,14 +47,6 @@ int64_t range_length(const Scalar& start, const Scalar& end, const Scalar& step)
   return static_cast<int64_t>((span / stride) + (span % stride != 0 ? 1 : 0));
 }
 
-Scalar endpoint(const Operand& operand) {
-  if (!operand.is_tensor()) return operand.scalar();
-  if (operand.tensor().dim() > 0)
-    fail("linspace: start and end must be numbers or 0-d tensors, but one has shape ",
-         operand.tensor().shape());
-  return operand.tensor().item();
-}
-
 }  // namespace
 
 Tensor allocate_new(const char* op, IntList size, const TensorOptions& options, DType fallback) {
@@ -76,6 +69,15 @@ Tensor unwritten(Tensor tensor) {
   backend_of(tensor).copy(tensor,
                           is_inexact(dtype) ? Scalar(NAN) : Scalar(UINT64_MAX >> spare_bits));
   return tensor;
+}
+
+Scalar endpoint(const char* op, const Operand& operand, const TensorOptions& options) {
+  if (!operand.is_tensor()) return operand.scalar();
+  const Tensor& given = operand.tensor();
+  if (given.dim() > 0)
+    fail(op, ": start and end must be numbers or 0-d tensors, but one has shape ", given.shape());
+  const bool needs_value = options.device.value_or(get_default_device()).type != DeviceType::Meta;
+  return needs_value ? given.item() : Scalar(0);
 }
 
 NestedList::NestedList(std::initializer_list<NestedList> items) {
@@ -260,7 +262,9 @@ void register_creation(OpTable& table) {
   table.add(
       "linspace(start, end, steps, *, **options)",
       [](const Operand& start, const Operand& end, int64_t steps, Options options, Into into) {
-        return deliver_range("linspace", linspace(endpoint(start), endpoint(end), steps, options),
+        return deliver_range("linspace",
+                             linspace(endpoint("linspace", start, options),
+                                      endpoint("linspace", end, options), steps, options),
                              into);
       },
       kFactory, "Evenly spaced values, both ends included.");

@@ -12,14 +12,6 @@ TensorOptions following(const Tensor& model, const TensorOptions& options) {
           options.requires_grad};
 }
 
-Scalar exponent_of(const Operand& operand) {
-  if (!operand.is_tensor()) return operand.scalar();
-  if (operand.tensor().dim() > 0)
-    fail("logspace: start and end must be numbers or 0-d tensors, but one has shape ",
-         operand.tensor().shape());
-  return operand.tensor().item();
-}
-
 }  // namespace
 
 Tensor empty_strided(IntList size, IntList stride, const TensorOptions& options) {
@@ -101,8 +93,10 @@ void register_factories(OpTable& table) {
       "logspace(start, end, steps, base=10.0, *, **options)",
       [](const Operand& start, const Operand& end, int64_t steps, double base, Options options,
          Into into) {
-        return deliver_range(
-            "logspace", logspace(exponent_of(start), exponent_of(end), steps, base, options), into);
+        return deliver_range("logspace",
+                             logspace(endpoint("logspace", start, options),
+                                      endpoint("logspace", end, options), steps, base, options),
+                             into);
       },
       kFactory, "base raised to evenly spaced values, both ends included.");
 

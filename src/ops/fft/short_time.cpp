@@ -155,11 +155,11 @@ Tensor istft(const Tensor& input, const Framing& framing, std::optional<int64_t>
   const int64_t wanted = length.value_or(signal.size(-1) - (2 * start));
   const int64_t kept = std::min(wanted, signal.size(-1) - start);
   const Tensor divisor = narrow(envelope, -1, start, kept);
-  if (any(abs(divisor) < kSmallestEnvelope)) {
+  refuse_any(abs(divisor) < kSmallestEnvelope, [] {
     fail(
         "istft: the window overlap add has a zero, so some samples cannot be recovered; use a "
         "shorter hop_length, center=True or another window");
-  }
+  });
   if (kept < wanted)
     warn(join(
         {"istft: the frames hold ", kept, " samples, so the rest of the ", wanted, " are zeros"}));

@@ -1,7 +1,7 @@
 // Fourier transforms over any dimensions, done one dimension at a time.
 #include <cmath>
+#include <numeric>
 
-#include "cpu/fourier.h"
 #include "ops/fft/common.h"
 #include "ops/table.h"
 
@@ -23,18 +23,28 @@ struct Step {
   int64_t length;
   bool forward;
   double scale;
+  Dims order{};  // of the result's dimensions in memory, the outermost first
 
-  [[nodiscard]] Step adjoint() const { return {dim, length, !forward, scale}; }
+  [[nodiscard]] Step adjoint() const { return {dim, length, !forward, scale, order}; }
   [[nodiscard]] int64_t half() const { return (length / 2) + 1; }
   /// How many terms of a half spectrum also stand for their mirror images. They start at 1.
   [[nodiscard]] int64_t mirrored() const { return length - half(); }
 };
 
+Geometry laid_out(Dims sizes, const Step& step) {
+  checked_numel("fft", sizes);
+  Dims strides(sizes.size());
+  int64_t stride = 1;
+  for (size_t i = sizes.size(); i-- > 0; stride *= std::max<int64_t>(sizes[step.order[i]], 1))
+    strides[step.order[i]] = stride;
+  return {std::move(sizes), std::move(strides)};
+}
+
 Tensor compute(const Tensor& input, const Step& step, int64_t size, DType dtype) {
   Dims sizes = input.shape().copy();
   sizes[step.dim] = size;
-  Tensor result = allocate("fft", cpu_backend(), sizes, dtype);
-  cpu::fourier_transform(result, input, step.dim, step.forward, step.scale);
+  Tensor result = allocate("fft", backend_of(input), laid_out(std::move(sizes), step), dtype);
+  routines_for(input).fourier_transform(result, input, step.dim, step.forward, step.scale);
   return result;
 }
 
@@ -70,7 +80,11 @@ Tensor half_to_real(const Tensor& input, const Step& step) {
 Tensor real_to_whole(const Tensor& input, const Step& step) {
   const Tensor half = real_to_half(input.detach(), step);
   const Tensor image = conj(flip(narrow(half, step.dim, 1, step.mirrored()), step.dim));
-  return derive(cat({half, image}, step.dim), input, "FftR2CBackward0",
+  const Tensor whole =
+      allocate("fft", backend_of(half), laid_out(input.shape().copy(), step), half.dtype());
+  narrow(whole, step.dim, 0, step.half()).copy_(half);
+  narrow(whole, step.dim, step.half(), step.mirrored()).copy_(image);
+  return derive(whole, input, "FftR2CBackward0",
                 [step](const Tensor& g) { return real(complex_to_complex(g, step.adjoint())); });
 }
 
@@ -128,6 +142,21 @@ std::vector<Step> plan(const char* op, Family family, const Tensor& input, DimLi
   return steps;
 }
 
+// As in PyTorch, the transformed dimensions lie innermost, and others keep the input's order.
+Dims memory_order(Family family, const Tensor& input, const std::vector<Step>& others,
+                  const Step& last) {
+  const auto depth = [&](int64_t dim) {
+    if (dim != last.dim) return std::ranges::count(others, dim, &Step::dim) > 0 ? 2 : 0;
+    if (family.output == Output::Whole) return 2;
+    return family.output == Output::Half && !family.forward ? 1 : 3;
+  };
+  Dims order(input.dim());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, {},
+                           [&](int64_t dim) { return std::pair(depth(dim), -input.stride(dim)); });
+  return order;
+}
+
 Tensor transform(const char* op, Family family, const Tensor& input, DimList lengths, DimList dim,
                  Norm norm) {
   if (family.output == Output::Half && input.is_complex())
@@ -139,10 +168,12 @@ Tensor transform(const char* op, Family family, const Tensor& input, DimList len
   Tensor x = call.enter(signal);
   if (steps.empty()) return call.leave(as_complex(x).clone());
 
-  const Step last = steps.back();
+  Step last = steps.back();
   steps.pop_back();
   for (const Step& step : steps) x = resized(x, step.dim, step.length);
   x = resized(x, last.dim, family.output == Output::Real ? last.half() : last.length);
+  last.order = memory_order(family, x, steps, last);
+  for (Step& step : steps) step.order = last.order;
   if (family.output == Output::Real) {
     x = as_complex(x);
   } else if (family.output == Output::Half) {

@@ -4,6 +4,7 @@
 
 #include "ops/index/wide_totals.h"
 #include "ops/support/blocks.h"
+#include "ops/support/checks.h"
 
 namespace rushlight {
 namespace {
@@ -31,7 +32,7 @@ Tensor offsets_into(const Tensor& tensor, const Along& along) {
   if (along.bad_index == BadIndex::Impossible) return stride == 1 ? index : index * stride;
   Backend& backend = backend_of(tensor);
   Tensor offsets = allocate(along.op, backend, index.shape(), int64);
-  const auto lowest = min(index).item<int64_t>();
+  const auto lowest = peek_or(min(index), 0).integer();
   const std::optional<int64_t> bad =
       lowest < 0 ? lowest : backend.index_offsets(offsets, index, size, stride);
   if (!bad) return offsets;

@@ -38,7 +38,7 @@ Tensor fill_value_for(const char* op, const Operand& value, const Tensor& target
   const Tensor& given = value.tensor();
   if (given.dim() > 0)
     fail(op, ": the value must be a number or a 0-d tensor, but has shape ", given.shape());
-  if (!can_cast(given.dtype(), target.dtype())) check_fits(op, given.item(), target.dtype());
+  if (!can_cast(given.dtype(), target.dtype())) check_fits(op, peek_or(given, 0), target.dtype());
   return given.type_as(target);
 }
 
@@ -85,7 +85,7 @@ Tensor masked_scatter(const Tensor& input, const Tensor& mask, const Tensor& sou
   check_same_dtype("masked_scatter", input, source);
   check_same_device("masked_scatter", backend_of(input), source);
   const Tensor flags = atleast_1d(expanded(mask, shape));
-  const auto count = sum(flags).item<int64_t>();
+  const auto count = peek_or(sum(flags), 0).integer();
   if (source.numel() < count)
     fail("masked_scatter: the mask picks ", count, " elements, but the source has only ",
          source.numel());

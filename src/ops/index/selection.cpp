@@ -192,6 +192,11 @@ Tensor take_selected(const Tensor& input, const Selectors& selectors) {
 
 void put_selected(const Tensor& target, const Selectors& selectors, const Tensor& values,
                   bool accumulate) {
+  // How many elements a mask picks takes values to tell, but shapes nothing here.
+  if (target.is_meta() && std::ranges::any_of(selectors, is_mask)) {
+    target.add_(sum(values).to(target.dtype()));
+    return;
+  }
   const Selection selection(target, selectors);
   if (!is_expandable_to(values.shape(), selection.frame().shape())) {
     fail("index_put_: shape mismatch: a value of shape ", values.shape(),

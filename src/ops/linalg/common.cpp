@@ -24,21 +24,21 @@ bool holds_vectors(const Tensor& A, const Tensor& B) {
   return B.dim() == 1 || B.shape() == A.shape().first(A.dim() - 1);
 }
 
-Tensor new_matrices(IntList batch, int64_t rows, int64_t columns, DType dtype) {
-  lapack::check_size(rows, columns);
+Tensor new_matrices(const Tensor& like, IntList batch, int64_t rows, int64_t columns, DType dtype) {
+  lapack_for(like).check_size(rows, columns);
   Geometry geometry{joined(batch, {rows, columns}),
                     contiguous_strides(joined(batch, {columns, rows}))};
   std::swap(geometry.strides[batch.size()], geometry.strides.back());
-  return allocate("linalg", cpu_backend(), std::move(geometry), dtype);
+  return allocate("linalg", backend_of(like), std::move(geometry), dtype);
 }
 
-Tensor new_vectors(IntList batch, int64_t length, DType dtype) {
-  return allocate("linalg", cpu_backend(), joined(batch, length), dtype);
+Tensor new_vectors(const Tensor& like, IntList batch, int64_t length, DType dtype) {
+  return allocate("linalg", backend_of(like), joined(batch, length), dtype);
 }
 
 Tensor column_major_copy(const Tensor& A, IntList batch) {
-  Tensor copy = new_matrices(batch, A.size(-2), A.size(-1), A.dtype());
-  cpu_backend().copy(copy, A);
+  Tensor copy = new_matrices(A, batch, A.size(-2), A.size(-1), A.dtype());
+  backend_of(A).copy(copy, A);
   return copy;
 }
 
@@ -46,32 +46,31 @@ bool is_column_major(const Tensor& A) {
   return (A.size(-2) < 2 || A.stride(-2) == 1) && (A.size(-1) < 2 || A.stride(-1) == A.size(-2));
 }
 
-std::optional<Failure> first_failure(const Tensor& info) {
-  const auto* codes = info.data_ptr<int32_t>();
-  for (int64_t i = 0; i < info.numel(); ++i) {
-    if (codes[i] != 0)
-      return Failure{codes[i],
-                     info.dim() == 0 ? "the matrix" : join({"the matrix at batch element ", i})};
-  }
-  return {};
+void refuse_failure(const Tensor& info, const std::function<void(const Failure&)>& refuse) {
+  refuse_any(info, [&] {
+    const Tensor codes = flatten(info);
+    const auto first = argmax((codes != 0).to(uint8)).item<int64_t>();
+    refuse({codes[first].item<int32_t>(),
+            info.dim() == 0 ? "the matrix" : join({"the matrix at batch element ", first})});
+  });
 }
 
 void check_converged(const char* op, const Tensor& info) {
-  const std::optional<Failure> failure = first_failure(info);
-  if (!failure) return;
-  fail<LinAlgError>(op, ": the algorithm failed to converge, because ", failure->matrix,
-                    failure->code == lapack::kNotFinite
-                        ? " contains non-finite values; look for them with isfinite"
-                        : " is ill-conditioned; try it in float64");
+  refuse_failure(info, [op](const Failure& failure) {
+    fail<LinAlgError>(op, ": the algorithm failed to converge, because ", failure.matrix,
+                      failure.code == lapack::kNotFinite
+                          ? " contains non-finite values; look for them with isfinite"
+                          : " is ill-conditioned; try it in float64");
+  });
 }
 
 void check_invertible(const char* op, const Tensor& info) {
-  if (const std::optional<Failure> failure = first_failure(info)) {
-    if (failure->code == lapack::kNotFinite) check_converged(op, info);
+  refuse_failure(info, [&](const Failure& failure) {
+    if (failure.code == lapack::kNotFinite) check_converged(op, info);
     fail<LinAlgError>(
-        op, ": ", failure->matrix, " is singular: diagonal element ", failure->code,
+        op, ": ", failure.matrix, " is singular: diagonal element ", failure.code,
         " of its factorisation is zero; linalg.pinv and linalg.lstsq accept such matrices");
-  }
+  });
 }
 
 Tensor mirror_lower(const Tensor& A) {

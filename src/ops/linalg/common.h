@@ -1,21 +1,20 @@
 // What the files of linear algebra share.
 //
 // An op checks its operands, passes them through a HostCall, and hands column-major copies to
-// LAPACK. Its derivative therefore sees only CPU tensors in single or double precision.
+// LAPACK. Its derivative therefore sees only tensors in single or double precision.
 #pragma once
 
 #include <rushlight/linalg.h>
 #include <rushlight/matrices.h>
 #include <rushlight/shapes.h>
 
-#include "cpu/lapack/routines.h"
 #include "ops/support/dims.h"
 #include "ops/support/host_call.h"
 #include "ops/table.h"
 
 namespace rushlight::linalg {
 
-namespace lapack = cpu::lapack;
+inline const lapack::Routines& lapack_for(const Tensor& A) { return routines_for(A).linalg; }
 
 void check_matrices(const char* op, const Tensor& A);
 void check_square(const char* op, const Tensor& A);
@@ -29,10 +28,10 @@ inline int64_t shorter_side(const Tensor& A) { return std::min(A.size(-2), A.siz
 /// Whether B, as the right side of A X = B, holds vectors and not matrices.
 bool holds_vectors(const Tensor& A, const Tensor& B);
 
-// These are for LAPACK: on the CPU, column-major, and without history.
+// These are for LAPACK: column-major, without history, and on the device of `like`.
 
-Tensor new_matrices(IntList batch, int64_t rows, int64_t columns, DType dtype);
-Tensor new_vectors(IntList batch, int64_t length, DType dtype);
+Tensor new_matrices(const Tensor& like, IntList batch, int64_t rows, int64_t columns, DType dtype);
+Tensor new_vectors(const Tensor& like, IntList batch, int64_t length, DType dtype);
 Tensor column_major_copy(const Tensor& A, IntList batch);
 inline Tensor column_major_copy(const Tensor& A) { return column_major_copy(A, batch_of(A)); }
 bool is_column_major(const Tensor& A);
@@ -46,14 +45,15 @@ struct Failure {
   int32_t code;
   std::string matrix;  ///< Words for it, as in "the matrix at batch element 3".
 };
-std::optional<Failure> first_failure(const Tensor& info);
+/// Calls `refuse`, which throws, if there is one.
+void refuse_failure(const Tensor& info, const std::function<void(const Failure&)>& refuse);
 /// Throws if an iteration failed, or was not tried.
 void check_converged(const char* op, const Tensor& info);
 void check_invertible(const char* op, const Tensor& info);
 
 /// LU factors, without history.
 CheckedPacked factor_lu(const Tensor& A);
-/// Checks pivots from a user, and returns a contiguous copy on the CPU.
+/// Checks pivots from a user, and returns a contiguous copy.
 Tensor enter_pivots(const char* op, const HostCall& call, const Tensor& factors,
                     const Tensor& pivots);
 /// The same for an LU factorisation, whose pivots must be rows.

@@ -14,8 +14,8 @@ Tensor upper_factor(const Tensor& LU) { return triu(narrow(LU, -2, 0, shorter_si
 
 Tensor permutation(const Tensor& LU, const Tensor& pivots) {
   const int64_t rows = LU.size(-2);
-  const Tensor order = new_vectors(batch_of(LU), rows, int64);
-  lapack::order_rows(order, pivots);
+  const Tensor order = new_vectors(LU, batch_of(LU), rows, int64);
+  lapack_for(order).order_rows(order, pivots);
   return (per_row(arange(rows, order.options())) == per_column(order)).to(LU.dtype());
 }
 
@@ -64,12 +64,13 @@ Checked cholesky_as(const char* op, const Tensor& A, bool upper, bool check_erro
   const HostCall call(op, A);
   const Tensor a = call.enter(A);
   const Tensor factor = column_major_copy(a);
-  const Tensor info = lapack::factor_cholesky(factor, upper);
-  if (const std::optional<Failure> failure = check_errors ? first_failure(info) : std::nullopt) {
-    fail<LinAlgError>(op, ": ", failure->matrix,
-                      " is not positive-definite (the leading minor of order ", failure->code,
+  const Tensor info = lapack_for(factor).factor_cholesky(factor, upper);
+  const auto refuse = [op](const Failure& failure) {
+    fail<LinAlgError>(op, ": ", failure.matrix,
+                      " is not positive-definite (the leading minor of order ", failure.code,
                       " is not); adding a little to its diagonal may make it so");
-  }
+  };
+  if (check_errors) refuse_failure(info, refuse);
   record("LinalgCholeskyExBackward0", {{a}, {factor}, {factor}}, [upper](Backward& pass) {
     const Tensor L = upper ? pass.saved(0).mH() : pass.saved(0);
     const Tensor inner = mirror_lower(matmul(L.mH(), upper ? pass.grad().mH() : pass.grad())) / 2;
@@ -83,8 +84,8 @@ CheckedPacked ldl_factor_as(const char* op, const Tensor& A, bool hermitian, boo
   const HostCall call(op, A);
   const Tensor a = call.enter(A);
   const Tensor LD = column_major_copy(a);
-  const Tensor pivots = new_vectors(batch_of(a), a.size(-1), int32);
-  const Tensor info = lapack::factor_ldl(LD, pivots, hermitian);
+  const Tensor pivots = new_vectors(a, batch_of(a), a.size(-1), int32);
+  const Tensor info = lapack_for(LD).factor_ldl(LD, pivots, hermitian);
   if (check_errors) check_invertible(op, info);
   record_without_derivative(op, {{a}, {LD}});
   return {call.leave(LD), call.leave(pivots), call.leave(info)};
@@ -100,8 +101,8 @@ void check_pivoting(const char* op, bool pivot) {
 
 CheckedPacked factor_lu(const Tensor& A) {
   const Tensor LU = column_major_copy(A);
-  const Tensor pivots = new_vectors(batch_of(A), shorter_side(A), int32);
-  return {LU, pivots, lapack::factor_lu(LU, pivots)};
+  const Tensor pivots = new_vectors(A, batch_of(A), shorter_side(A), int32);
+  return {LU, pivots, lapack_for(LU).factor_lu(LU, pivots)};
 }
 
 Tensor enter_pivots(const char* op, const HostCall& call, const Tensor& factors,
@@ -117,9 +118,10 @@ Tensor enter_pivots(const char* op, const HostCall& call, const Tensor& factors,
 Tensor enter_lu_pivots(const char* op, const HostCall& call, const Tensor& LU,
                        const Tensor& pivots) {
   Tensor copy = enter_pivots(op, call, LU, pivots);
-  if (any((copy < 1) | (copy > LU.size(-2))))
+  refuse_any((copy < 1) | (copy > LU.size(-2)), [&] {
     fail(op, ": the pivots must all be from 1 to ", LU.size(-2),
          "; pass those that lu_factor returned");
+  });
   return copy;
 }
 

@@ -23,7 +23,7 @@ Tensor significant(const char* op, const HostCall& call, const Tensor& A, const 
         Kind::Complex)
       fail(op, ": a tolerance of complex type is not supported; pass a real one");
     return per_row(given.is_tensor() ? call.fetch(given.tensor().detach()).to(float64)
-                                     : full({}, given.scalar(), {float64, kCpu}));
+                                     : full({}, given.scalar(), {float64, A.device()}));
   };
   const Tensor absolute = read(atol.value_or(0));
   const Tensor relative = rtol ? read(*rtol) : where(absolute > 0, 0, read(default_rtol(A)));
@@ -73,18 +73,20 @@ LeastSquares run_driver(lapack::Driver driver, const Tensor& A, const Tensor& B,
   };
   // Some drivers refuse to work without a right side.
   const Tensor both =
-      new_matrices(batch, std::max(m, n), std::max<int64_t>(sides, 1), A.dtype()).zero_();
+      new_matrices(A, batch, std::max(m, n), std::max<int64_t>(sides, 1), A.dtype()).zero_();
   corner(both, m).copy_(B.detach());
-  const Tensor rank = zeros(batch, {int32, kCpu});
-  const Tensor S = new_vectors(batch, std::min(m, n), real_dtype(A.dtype()));
+  const Tensor rank = zeros(batch, {int32, A.device()});
+  const Tensor S = new_vectors(A, batch, std::min(m, n), real_dtype(A.dtype()));
   const Tensor info =
-      lapack::least_squares(driver, column_major_copy(A, batch), both, rcond, rank, S);
-  if (const auto failure = driver == lapack::Driver::Gels ? first_failure(info) : std::nullopt)
-    fail<LinAlgError>(op, ": ", failure->matrix,
+      lapack_for(A).least_squares(driver, column_major_copy(A, batch), both, rcond, rank, S);
+  const auto refuse = [&](const Failure& failure) {
+    fail<LinAlgError>(op, ": ", failure.matrix,
                       " does not have full rank; use a driver other than 'gels'");
+  };
+  if (driver == lapack::Driver::Gels) refuse_failure(info, refuse);
   check_converged(op, info);
 
-  const Tensor X = column_major_copy(corner(both, n));
+  const Tensor X = corner(both, n).detach();
   record("LinalgLstsqBackward0", {{A, B}, {X}, {A, B}}, [](Backward& pass) {
     const Tensor P = pinv(pass.saved(0));
     if (pass.needs(0))
@@ -93,7 +95,7 @@ LeastSquares run_driver(lapack::Driver driver, const Tensor& A, const Tensor& B,
   });
   return {X,
           {},
-          driver == lapack::Driver::Gels ? empty(0, {int64, kCpu})
+          driver == lapack::Driver::Gels ? empty(0, {int64, A.device()})
                                          : once_per_matrix(rank, A, batch).to(int64),
           driver < lapack::Driver::Gelsd ? empty(0, S.options()) : once_per_matrix(S, A, batch)};
 }

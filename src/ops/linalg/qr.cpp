@@ -6,16 +6,17 @@ namespace linalg {
 namespace {
 
 Reflectors factor_qr(const Tensor& A) {
-  Reflectors result{column_major_copy(A), new_vectors(batch_of(A), shorter_side(A), A.dtype())};
-  lapack::factor_qr(result.a, result.tau);
+  Reflectors result{column_major_copy(A), new_vectors(A, batch_of(A), shorter_side(A), A.dtype())};
+  lapack_for(result.a).factor_qr(result.a, result.tau);
   return result;
 }
 
 Tensor form_q(const Reflectors& packed, int64_t columns) {
   const int64_t k = packed.tau.size(-1);
-  Tensor Q = new_matrices(batch_of(packed.a), packed.a.size(-2), columns, packed.a.dtype());
+  Tensor Q =
+      new_matrices(packed.a, batch_of(packed.a), packed.a.size(-2), columns, packed.a.dtype());
   narrow(Q, -1, 0, k).copy_(narrow(packed.a, -1, 0, k));
-  lapack::form_q(Q, packed.tau);
+  lapack_for(Q).form_q(Q, packed.tau);
   return Q;
 }
 

@@ -25,7 +25,7 @@ struct Factors {
     if (!pivots.defined())
       return solve_triangular(matrix.mH(), solve_triangular(matrix, B.detach(), false), true);
     Tensor X = column_major_copy(B, common_batch("linalg.solve", matrix, B));
-    lapack::solve_lu(matrix, pivots, X, adjoint);
+    lapack_for(matrix).solve_lu(matrix, pivots, X, adjoint);
     return X;
   }
 };
@@ -60,7 +60,10 @@ Checked solve_as(const char* op, const Tensor& A, const Tensor& B, bool left, bo
   if (check_errors) check_invertible(op, info);
   Tensor X = solve_factored("LinalgSolveExBackward0", a, {LU, pivots}, left ? b : b.mH(), !left);
   if (!left) X = X.mH();
-  return {call.leave(vectors ? squeeze(X, -1) : X), call.leave(info)};
+  if (vectors) X = squeeze(X, -1);
+  // PyTorch lays a stack of vectors out by columns, as if it were a matrix.
+  if (vectors && X.dim() > 1) X = X.mT().contiguous().mT();
+  return {call.leave(X), call.leave(info)};
 }
 
 Checked inv_as(const char* op, const Tensor& A, bool check_errors) {
@@ -113,8 +116,8 @@ Tensor solve_triangular(const Tensor& A, const Tensor& B, bool upper, bool left,
   const Tensor b = call.enter(B);
   const Tensor result = column_major_copy(b, batch);
   const bool flips = !is_column_major(a);
-  lapack::solve_triangular(column_major(flips ? a.detach().mT() : a), result,
-                           {upper != flips, left, unitriangular, flips ? 'T' : 'N'});
+  lapack_for(a).solve_triangular(column_major(flips ? a.detach().mT() : a), result,
+                                 {upper != flips, left, unitriangular, flips ? 'T' : 'N'});
   const Tensor solution = a.requires_grad() ? result : Tensor();
   record("LinalgSolveTriangularBackward0", {{a, b}, {result}, {a, solution}}, [=](Backward& pass) {
     const Tensor grad =
@@ -154,7 +157,8 @@ Tensor ldl_solve(const Tensor& LD, const Tensor& pivots, const Tensor& B, bool h
   const Tensor X = column_major_copy(b, batch);
   const Tensor swaps =
       pivots.dtype() == int64 ? pivots.clamp(INT32_MIN, INT32_MAX).to(int32) : pivots;
-  lapack::solve_ldl(column_major(factors), enter_pivots(op, call, LD, swaps), X, hermitian);
+  lapack_for(factors).solve_ldl(column_major(factors), enter_pivots(op, call, LD, swaps), X,
+                                hermitian);
   record_without_derivative(op, {{factors, b}, {X}});
   return call.leave(X);
 }
@@ -237,9 +241,10 @@ Tensor cholesky_inverse(const Tensor& factor, bool upper) {
   linalg::check_square("cholesky_inverse", factor);
   const HostCall call("cholesky_inverse", factor);
   const Tensor triangle = call.enter(factor);
-  if (any(linalg::diagonal_of(triangle) == 0))
+  refuse_any(linalg::diagonal_of(triangle) == 0, [] {
     fail<linalg::LinAlgError>(
         "cholesky_inverse: the matrix is singular: a diagonal element of its factor is zero");
+  });
   return call.leave(linalg::solve_cholesky("CholeskyInverseBackward0", triangle,
                                            linalg::identity_like(triangle), upper));
 }

@@ -22,11 +22,12 @@ Tensor over(const Tensor& top, const Tensor& bottom) {
 // A complex vector of a decomposition could be turned by any angle, so the loss must not notice
 // that. `turning` has, in its imaginary part, the gradient for that angle.
 void check_ignores_phase(const char* op, const Tensor& turning) {
-  if (turning.is_complex() && any(abs(imag(turning.detach())) > kPhaseTolerance)) {
+  if (!turning.is_complex()) return;
+  refuse_any(abs(imag(turning.detach())) > kPhaseTolerance, [&] {
     fail(op,
          ": the loss depends on the phase of complex vectors that are specified only up to "
          "multiplication by e^{i phi}, so its gradient is ill-defined");
-  }
+  });
 }
 
 void svd_backward(Backward& pass) {
@@ -95,22 +96,23 @@ SVD svd_as(const char* op, const Tensor& A, Vectors vectors) {
   check_matrices(op, A);
   const HostCall call(op, A);
   const bool needs_vectors = vectors != Vectors::None || should_record(A);
-  lapack::check_svd_size(A.size(-2), A.size(-1), A.dtype(), needs_vectors);
+  lapack_for(A).check_svd_size(A.size(-2), A.size(-1), A.dtype(), needs_vectors);
   const Tensor a = call.enter(A);
   const int64_t k = shorter_side(a);
-  const Tensor S = new_vectors(batch_of(a), k, real_dtype(a.dtype()));
+  const Tensor S = new_vectors(a, batch_of(a), k, real_dtype(a.dtype()));
   Tensor U;
   Tensor Vh;
   if (needs_vectors) {
-    U = new_matrices(batch_of(a), a.size(-2), vectors == Vectors::Full ? a.size(-2) : k, a.dtype());
-    Vh =
-        new_matrices(batch_of(a), vectors == Vectors::Full ? a.size(-1) : k, a.size(-1), a.dtype());
+    U = new_matrices(a, batch_of(a), a.size(-2), vectors == Vectors::Full ? a.size(-2) : k,
+                     a.dtype());
+    Vh = new_matrices(a, batch_of(a), vectors == Vectors::Full ? a.size(-1) : k, a.size(-1),
+                      a.dtype());
     if (k == 0) {
       U.copy_(identity_like(U));
       Vh.copy_(identity_like(Vh));
     }
   }
-  check_converged(op, lapack::singular_values(column_major_copy(a), U, S, Vh));
+  check_converged(op, lapack_for(a).singular_values(column_major_copy(a), U, S, Vh));
   record("LinalgSvdBackward0", {{a}, {U, S, Vh}, {U, S, Vh}}, svd_backward);
   if (vectors == Vectors::None) return {{}, call.leave(S), {}};
   return {call.leave(U), call.leave(S), call.leave(Vh)};
@@ -123,11 +125,11 @@ Eigenpairs eigh_as(const char* op, const Tensor& A, std::string_view triangle, b
     fail(op, ": UPLO must be 'L' or 'U', not '", triangle, "'");
   const HostCall call(op, A);
   const bool needs_vectors = with_vectors || should_record(A);
-  lapack::check_eigh_size(A.size(-1), needs_vectors);
+  lapack_for(A).check_eigh_size(A.size(-1), needs_vectors);
   const Tensor a = call.enter(A);
   const Tensor V = column_major_copy(a);
-  const Tensor values = new_vectors(batch_of(a), a.size(-1), real_dtype(a.dtype()));
-  check_converged(op, lapack::hermitian_eigenvalues(V, values, upper, needs_vectors));
+  const Tensor values = new_vectors(a, batch_of(a), a.size(-1), real_dtype(a.dtype()));
+  check_converged(op, lapack_for(V).hermitian_eigenvalues(V, values, upper, needs_vectors));
   record("LinalgEighBackward0", {{a}, {values, V}, {values, V}}, eigh_backward);
   return {call.leave(values), with_vectors ? call.leave(V) : Tensor()};
 }
@@ -138,10 +140,10 @@ Eigenpairs eig_as(const char* op, const Tensor& A, bool with_vectors) {
   const Tensor a = call.enter(A);
   const int64_t n = a.size(-1);
   const DType dtype = complex_dtype(real_dtype(a.dtype()));
-  const Tensor values = new_vectors(batch_of(a), n, dtype);
+  const Tensor values = new_vectors(a, batch_of(a), n, dtype);
   const Tensor V =
-      with_vectors || should_record(a) ? new_matrices(batch_of(a), n, n, dtype) : Tensor();
-  check_converged(op, lapack::eigenvalues(column_major_copy(a), values, V));
+      with_vectors || should_record(a) ? new_matrices(a, batch_of(a), n, n, dtype) : Tensor();
+  check_converged(op, lapack_for(a).eigenvalues(column_major_copy(a), values, V));
   record("LinalgEigBackward0", {{a}, {values, V}, {values, V}}, eig_backward);
   return {call.leave(values), with_vectors ? call.leave(V) : Tensor()};
 }

@@ -160,7 +160,7 @@ Tensor attend(const Attention& given) {
 
 bool is_all_finite(const Tensor& x) {
   const no_grad guard;
-  return std::isfinite(sum(x).item<double>());
+  return std::isfinite(peek_or(sum(x), 0).real());
 }
 
 // Which keys each query gives a weight above zero, as far as the masks say.

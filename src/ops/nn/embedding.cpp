@@ -73,14 +73,16 @@ Tensor one_hot(const Tensor& input, int64_t num_classes) {
     if (num_classes <= 0)
       fail("one_hot: an empty tensor has no classes to count; pass num_classes");
   } else {
-    const auto lowest = min(input).item<int64_t>();
-    const auto highest = max(input).item<int64_t>();
-    if (lowest < 0) fail("one_hot: class values must be non-negative, not ", lowest);
-    if (num_classes == -1 && highest < std::numeric_limits<int64_t>::max())
-      num_classes = highest + 1;
-    if (highest >= num_classes)
+    const Tensor lowest = min(input);
+    const Tensor highest = max(input);
+    refuse_any(lowest < 0,
+               [&] { fail("one_hot: class values must be non-negative, not ", lowest.item()); });
+    if (num_classes == -1)
+      num_classes = std::min(highest.item<int64_t>(), std::numeric_limits<int64_t>::max() - 1) + 1;
+    refuse_any(highest >= num_classes, [&] {
       fail("one_hot: class values must be smaller than num_classes, ", num_classes, ", not ",
-           highest);
+           highest.item());
+    });
   }
   const Tensor result = zeros(joined(input.shape(), num_classes), input.options());
   return scatter(result, -1, unsqueeze(input, -1), 1, Into::self(result));

@@ -40,10 +40,11 @@ Tensor checked_starts(const Tensor& offsets, int64_t length) {
   if (offsets.dtype() != int64 && offsets.dtype() != int32)
     fail(kBagOp, ": the offsets must be int64 or int32, not ", offsets.dtype());
   Tensor starts = offsets.long_();
-  if (starts.numel() > 0 && (starts[0].item<int64_t>() != 0 ||
-                             starts[-1].item<int64_t>() > length || any(diff(starts) < 0)))
+  if (starts.numel() == 0) return starts;
+  refuse_any((starts[0] != 0) | (starts[-1] > length) | any(diff(starts) < 0), [length] {
     fail(kBagOp, ": the offsets must start at 0, never fall, and not pass the input's length, ",
          length);
+  });
   return starts;
 }
 
@@ -76,6 +77,7 @@ Tensor without_last(const Tensor& values, DType dtype) {
 enum BagSlot : uint8_t { kTable, kScales, kRows, kStarts, kDivisors };
 
 void differentiate_bags(Backward& pass, Bags bags, bool by_frequency) {
+  by_frequency = by_frequency && pass.needs(kTable);
   bags.rows = pass.saved(kRows);
   bags.starts = pass.saved(kStarts);
   const Tensor table = pass.saved(kTable);
@@ -83,7 +85,9 @@ void differentiate_bags(Backward& pass, Bags bags, bool by_frequency) {
   const Tensor divisors = pass.saved(kDivisors);
   const Tensor grad = constant_pad_nd(widened(pass.grad()), {0, 0, 0, 1});
   if (divisors.defined()) grad.div_(divisors);
-  const Tensor frequencies = by_frequency ? bincount(bags.rows) : Tensor();
+  const Tensor frequencies =
+      by_frequency ? zeros(input_shape(pass, kTable)[0], bags.rows.options()) : Tensor();
+  if (by_frequency) add_at(frequencies, bags.rows, ones({}, bags.rows.options()));
   for (const BagSlot slot : {kTable, kScales}) {
     if (pass.needs(slot)) pass.give(slot, zeros(input_shape(pass, slot), grad.options()));
   }

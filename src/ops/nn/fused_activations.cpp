@@ -171,7 +171,7 @@ Tensor rrelu(const Tensor& input, double lower, double upper, bool training, Int
   const Tensor leaks = input <= 0;
   const DType precise = backend_of(input).random_stream().draws_for(input.dtype());
   const Tensor drawn =
-      uniform_(empty({sum(leaks).item<int64_t>()}, {precise, input.device()}), lower, upper);
+      uniform_(empty({peek_or(sum(leaks), 0).integer()}, {precise, input.device()}), lower, upper);
   const Tensor slopes = masked_scatter(ones_like(input), leaks, drawn.to(input.dtype()));
   return leak(op, input, input, slopes, into);
 }

@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "ops/reduce/reducing.h"
+#include "ops/support/checks.h"
 #include "ops/table.h"
 
 namespace rushlight {
@@ -29,8 +30,8 @@ Tensor search_with_options(const Tensor& sequence, const Operand& values, bool o
       fail("searchsorted: sorter must be an int64 tensor of shape ", sequence.shape(), ", but is ",
            sorter->dtype(), sorter->shape());
     check_same_device("searchsorted", backend_of(sequence), *sorter);
-    if (any((*sorter < 0) | (*sorter >= sequence.size(-1))))
-      fail("searchsorted: sorter index out of range");
+    refuse_any((*sorter < 0) | (*sorter >= sequence.size(-1)),
+               [] { fail("searchsorted: sorter index out of range"); });
     sorted = take_unchecked(sequence.detach(), sequence.dim() - 1, *sorter);
   }
   return searchsorted(sorted, values, right || side == "right").to(out_int32 ? int32 : int64);
@@ -95,8 +96,8 @@ Unique distinct(const Tensor& input, std::optional<int64_t> dim, bool with_inver
 std::pair<double, double> bin_range(const char* op, const Tensor& input, double low, double high,
                                     bool from_data, double margin) {
   if (from_data && input.numel() > 0) {
-    low = min(input).item<double>();
-    high = max(input).item<double>();
+    low = peek_or(min(input), 0).real();
+    high = peek_or(max(input), 1).real();
   }
   if (!std::isfinite(low) || !std::isfinite(high))
     fail(op, ": the range [", low, ", ", high, "] is not finite");

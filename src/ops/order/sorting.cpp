@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "ops/reduce/reducing.h"
+#include "ops/support/checks.h"
 #include "ops/table.h"
 
 namespace rushlight {
@@ -108,7 +109,8 @@ Tensor checked_quantiles(const char* op, const Tensor& input, const Operand& q) 
          ", but is ", q.tensor().dtype(), q.tensor().shape());
   }
   Tensor shares = q.is_tensor() ? q.tensor() : full({}, q.scalar(), {input.dtype(), kCpu});
-  if (!all((shares >= 0) & (shares <= 1))) fail(op, ": q values must be in the range [0, 1]");
+  refuse_any(~((shares >= 0) & (shares <= 1)),
+             [&] { fail(op, ": q values must be in the range [0, 1]"); });
   return shares.to(input.device());
 }
 

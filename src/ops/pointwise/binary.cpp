@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "ops/pointwise/pointwise.h"
+#include "ops/support/checks.h"
 #include "ops/table.h"
 
 namespace rushlight {
@@ -53,12 +54,15 @@ void check_integer_divisor(const char* op, const Operand& input, const Operand& 
   const auto wrapped = [dtype](const Scalar& number) {
     return static_cast<uint64_t>(number.integer()) << (64 - (8 * element_size(dtype)));
   };
-  const bool nonzero = divisor.is_tensor()
-                           ? all(divisor.tensor().to(dtype)).item<bool>()
-                           : divisor.scalar().beyond_int64() || wrapped(divisor.scalar()) != 0;
-  if (!nonzero)
+  const auto refuse = [op, dtype] {
     fail(op, ": ZeroDivisionError: a divisor is zero as ", dtype,
          "; use floating-point operands to get inf or nan instead");
+  };
+  if (divisor.is_tensor()) {
+    refuse_any(~all(divisor.tensor().to(dtype)).to(bool_), refuse);
+  } else if (!divisor.scalar().beyond_int64() && wrapped(divisor.scalar()) == 0) {
+    refuse();
+  }
 }
 
 Tensor pow_by_base(const Tensor& g, const Values& v) {

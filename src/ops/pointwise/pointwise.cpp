@@ -319,7 +319,7 @@ const Tensor* plain_model(const Pointwise& op, Operands operands) {
 }
 
 Tensor apply_plainly(const Pointwise& op, Operands operands, const Tensor& model) {
-  Backend& backend = model.untyped_storage().backend();
+  Backend& backend = backend_of(model);
   const bool compares = op.promotion == Promotion::Compare;
   Tensor result = allocate(op.name, backend, model.shape(), compares ? bool_ : model.dtype());
   backend.map(op.formula, model.dtype(), result, operands.first(scalar::info(op.formula).arity));

@@ -148,8 +148,14 @@ Tensor nextafter(const Operand& input, const Operand& other, Into into) {
     if (!model.is_floating_point())
       fail<NotImplementedError>("nextafter: needs floating-point tensors, not ", model.dtype());
     const Tensor x = as_tensor_like(from, model);
-    return derive(Blocks(x).map(step_toward, x.detach(), as_tensor_like(other, model).detach()), x,
-                  "NextafterBackward0", [](const Tensor& grad) { return grad; });
+    const Tensor goal = as_tensor_like(other, model);
+    Tensor result = Blocks(x).map(step_toward, x.detach(), goal.detach());
+    if (!should_record(x, goal)) return result;
+    attach(result, make_node("NextafterBackward0", edges_of(x, goal), [](Backward& pass) {
+             pass.give(0, pass.grad());
+             if (pass.needs(1)) pass.give(1, zeros_like(pass.grad()));
+           }));
+    return result;
   });
 }
 

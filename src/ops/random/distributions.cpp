@@ -23,9 +23,7 @@ void check_positive(const char* op, const char* name, double value) {
 }
 
 bool all_between(const Tensor& values, double low, double high) {
-  if (values.numel() == 0) return true;
-  const Tensor plain = values.detach();
-  return min(plain).item<double>() >= low && max(plain).item<double>() <= high;
+  return peek_or(strays(values, low, high), false).equals(0);
 }
 
 // Uniform on [0, 1), one for each element of `model`, by default in the stream's own precision.
@@ -101,12 +99,14 @@ Tensor room_for_flips(const Tensor& model, Into into) {
 }
 
 void check_weights(const Tensor& rows) {
-  if (!all_between(rows, 0, DBL_MAX))
+  refuse_any(strays(rows, 0, DBL_MAX), [] {
     fail("multinomial: probability tensor contains either `inf`, `nan` or element < 0");
-  if (!all_between(amax(rows, 1), DBL_TRUE_MIN, DBL_MAX))
+  });
+  refuse_any(strays(amax(rows, 1), DBL_TRUE_MIN, DBL_MAX), [] {
     fail(
         "multinomial: invalid multinomial distribution (sum of probabilities <= 0): a row is all "
         "zeros");
+  });
 }
 
 // Each category arrives after an exponential wait at the rate of its weight; the earliest win.
@@ -121,12 +121,13 @@ Tensor race(const Tensor& rows, int64_t samples, const Generator* generator) {
   masked_fill(div(rows, speeds, Rounding::None, Into::out(speeds)), rows == 0, -1,
               Into::self(speeds));
   if (samples == 1) return argmax(speeds, 1, true);
-  const auto [fastest, winners] = topk(speeds, samples, 1);
-  if (!all_between(fastest, 0, HUGE_VAL))
+  const ValuesIndices fastest = topk(speeds, samples, 1);
+  refuse_any(strays(fastest.values, 0, HUGE_VAL), [&] {
     fail("multinomial: cannot sample ", samples, " without replacement from a row with only ",
          min(count_nonzero(rows, 1)).item(),
          " weights above zero; ask for fewer, or pass replacement=True");
-  return winners;
+  });
+  return fastest.indices;
 }
 
 // Each row's running totals, as shares of its whole.
@@ -178,8 +179,9 @@ Tensor bernoulli_(const Tensor& input, const Operand& p, const Generator* genera
   if (!is_expandable_to(chances.shape(), input.shape()))
     fail("bernoulli_: p has shape ", chances.shape(), ", which cannot be broadcast to ",
          input.shape());
-  if (!all_between(chances, 0, 1))
+  refuse_any(strays(chances, 0, 1), [] {
     fail("bernoulli: expects every p to be in [0, 1]; clamp them, or look for NaN");
+  });
   return redraw(
       "bernoulli_", "BernoulliBackward1", input,
       [&] { return units_like("bernoulli_", input, generator, chances.dtype()) < chances; },
@@ -235,8 +237,9 @@ Tensor normal(const Operand& mean, const Operand& std, const Generator* generato
   const Tensor& other = std.is_tensor() ? std.tensor() : model;
   if (std.is_tensor() ? other.is_complex() : std.scalar().imag() != 0)
     fail("normal: std cannot be complex");
-  if (std.is_tensor() && !all_between(other, 0, HUGE_VAL))
-    fail("normal: expects all elements of std >= 0.0");
+  if (std.is_tensor())
+    refuse_any(strays(other, 0, HUGE_VAL),
+               [] { fail("normal: expects all elements of std >= 0.0"); });
   if (other.dim() > 0) check_same_device("normal", backend_of(model), other);
   const Tensor room = allocate_drawn("normal", common_shape("normal", model, other),
                                      model.options(), model.dtype(), into);
@@ -257,8 +260,8 @@ Tensor normal(const Operand& mean, const Operand& std, const Generator* generato
 
 Tensor poisson(const Tensor& rate, const Generator* generator) {
   check_floating("poisson", rate);
-  if (!all_between(rate, 0, HUGE_VAL))
-    fail("poisson: invalid Poisson rate: each must be non-negative");
+  refuse_any(strays(rate, 0, HUGE_VAL),
+             [] { fail("poisson: invalid Poisson rate: each must be non-negative"); });
   return with_zero_gradient(sample("poisson", Law::Poisson, rate, rate, generator),
                             "PoissonBackward0", rate);
 }

@@ -50,7 +50,7 @@ void Generator::set_state(const Tensor& state) const {
 
 RandomStream& stream_for(const char* op, const Tensor& tensor, const Generator* generator) {
   Backend& backend = backend_of(tensor);
-  if (generator == nullptr) return backend.random_stream();
+  if (generator == nullptr || tensor.is_meta()) return backend.random_stream();
   if (const Device type{backend.device().type}; generator->device().type != type.type) {
     fail(op, ": Expected a '", type, "' device type for generator but found '", generator->device(),
          "'; make it with Generator(device='", type, "')");

@@ -36,7 +36,6 @@ Tensor finite_norm(const Tensor& x, double p, const Reduced& plan) {
 }
 
 Tensor norm_grad(double p, const Tensor& x, const Tensor& g, const Tensor& result) {
-  if (p == 0) return zeros_like(x);
   if (p == 1) return g * sgn(x);
   const Tensor is_zero = result == 0;
   const Tensor divisor = where(is_zero, 1, result);
@@ -65,6 +64,7 @@ Tensor norm(const Tensor& input, double p, DimList dim, bool keepdim, std::optio
   return derive_reduction(finite_norm(x.detach(), p, plan).to(real_dtype(x.dtype())), x, plan.dims,
                           "LinalgVectorNormBackward0",
                           [p](const Tensor& g, const Tensor& values, const Tensor& result) {
+                            if (p == 0) return Tensor();  // a count has no gradient
                             return Blocks(values).map(std::bind_front(norm_grad, p), values, g,
                                                       result);
                           });

@@ -4,6 +4,7 @@
 
 #include "core/host.h"
 #include "ops/reduce/reducing.h"
+#include "ops/support/checks.h"
 #include "ops/table.h"
 
 namespace rushlight {
@@ -59,7 +60,7 @@ void check_weights(const char* name, const Tensor& weights, int64_t observations
   if (whole ? kind_of(weights.dtype()) != Kind::Integer : !weights.is_floating_point())
     fail("cov: ", name, " must be ", whole ? "integers" : "floating point", ", not ",
          weights.dtype());
-  if (any(weights < 0)) fail("cov: ", name, " cannot be negative");
+  refuse_any(weights < 0, [&] { fail("cov: ", name, " cannot be negative"); });
 }
 
 // PyTorch has an older spelling, in which a bool stands for the correction.
@@ -145,12 +146,12 @@ Tensor cov(const Tensor& input, int64_t correction, const OptionalTensor& fweigh
   Tensor weights = fweights ? fweights->long_() : ones(observations, {int64, x.device()});
   if (aweights) weights = fweights ? weights * *aweights : *aweights;
   const Tensor total = sum(weights);
-  if ((fweights || aweights) && !total)
-    fail("cov: weights sum to zero, so they can't be normalized");
+  if (fweights || aweights)
+    refuse_any(total == 0, [] { fail("cov: weights sum to zero, so they can't be normalized"); });
 
   Tensor freedom = clamp(
       aweights ? total - correction * sum(weights * *aweights) / total : total - correction, 0);
-  if (!freedom) {
+  if (peek_or(freedom, 1).equals(0)) {
     warn_no_freedom("cov");
     freedom = freedom.detach();
   }

@@ -16,6 +16,7 @@ Tensor Block::of(const Tensor& tensor) const {
 }
 
 void Blocks::cut(IntList shape, Device device, int64_t held) {
+  if (device.type == DeviceType::Meta) return;
   // Blocks grow with the data, to keep many threads busy. A GPU needs far more work for a launch.
   constexpr int64_t kShare = 16;
   constexpr int64_t kSmallestOnGpu = int64_t{1} << 24;

@@ -5,6 +5,25 @@
 
 namespace rushlight {
 
+/// A check on data: calls `refuse`, which throws, if any of `faults` is not zero.
+inline void refuse_any(const Tensor& faults, const std::function<void()>& refuse) {
+  backend_of(faults).refuse_if(faults.numel() == 1 ? faults : any(faults), refuse);
+}
+
+/// Whether any value is outside [low, high], or NaN, as a 0-d tensor.
+inline Tensor strays(const Tensor& values, double low, double high) {
+  if (values.numel() == 0) return zeros({}, {bool_, values.device()});
+  const Tensor plain = values.detach();
+  // The bounds may lie beyond the range of the values' dtype.
+  const DType wide = backend_of(plain).at_best(float64);
+  return ~((min(plain).to(wide) >= low) & (max(plain).to(wide) <= high));
+}
+
+/// The one element, for choosing a shortcut; `fallback` on a device that has no values.
+inline Scalar peek_or(const Tensor& number, const Scalar& fallback) {
+  return backend_of(number).peek(number).value_or(fallback);
+}
+
 template <class Exception = Error>
 void check_inexact(const char* op, const Tensor& input,
                    const char* remedy = "convert it with float()") {

@@ -19,7 +19,7 @@ namespace rushlight {
 /// Throws unless `tensor` is on `backend`.
 void check_same_device(const char* op, const Backend& backend, const Tensor& tensor);
 
-/// A tensor on the CPU, for an op that has no device kernel. Warns once per op if that is a copy.
+/// The tensor if its device has Routines, and otherwise a copy on the CPU, which warns once per op.
 /// The op moves its results back with `to(input.device())`; gradients follow both moves.
 Tensor on_host(const char* op, const Tensor& input);
 

@@ -1,17 +1,17 @@
 // For ops that a CPU library computes, in single or double precision only.
 //
 // Note [Ops that run on the host]
-// An op reaches a device only through `Backend`. The exceptions are those that no device has a
-// kernel for: LAPACK, Fourier transforms and the incomplete gamma function. They copy their
-// operands to the CPU, whatever the device, and so may include cpu/.
+// LAPACK, Fourier transforms and the incomplete gamma function are a backend's `Routines`. No GPU
+// has them, so there an op copies its operands to the CPU, and its results back.
 #pragma once
 
+#include "core/routines.h"
 #include "ops/support/checks.h"
 
 namespace rushlight {
 
-/// Brings the operands of one call to the CPU and widens half types, and undoes both for its
-/// results. Gradients follow every step.
+/// Brings the operands of one call to a device that has Routines and widens half types, and undoes
+/// both for its results. Gradients follow every step.
 class HostCall {
  public:
   /// `model` has the device and dtype that the call is about.

@@ -15,6 +15,8 @@ int64_t existing_dim(const char* op, const Tensor& input, int64_t dim);
 /// Applies `change` to each tensor.
 std::vector<Tensor> each_of(TensorList tensors, Tensor (*change)(const Tensor&));
 
+/// An end of a range that is made with these options.
+Scalar endpoint(const char* op, const Operand& operand, const TensorOptions& options);
 /// `number` as an element of `dtype` holds it. Throws if it overflows.
 Scalar as_element(const char* op, const Scalar& number, DType dtype);
 /// A number or a 0-d tensor, as a 0-d tensor with the dtype and device of `target`.

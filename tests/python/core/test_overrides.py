@@ -146,7 +146,7 @@ def test_conversions_and_containers_go_through_the_hook():
     assert repr(x) == "Recording([3])"
     assert [type(row) for row in x] == [Recording]
     assert [func.__name__ for func in seen] == (
-        "__len__ __int__ __float__ __bool__ tolist __repr__ unbind".split()
+        ["__len__", "__int__", "__float__", "__bool__", "tolist", "__repr__", "unbind"]
     )
 
 

@@ -12,9 +12,7 @@ pytestmark = pytest.mark.once
 
 TABLE = (ROOT / "docs/architecture.md").read_text()
 LAYERS = re.findall(r"^\| `src/(\w+)/` \|", TABLE, re.MULTILINE)
-BACKENDS = {"cpu", "gpu"}
-# See Note [Ops that run on the host].
-HOST_OPS = ("ops/fft/", "ops/pointwise/incomplete_gamma.cpp", "ops/linalg/")
+BACKENDS = {"cpu", "gpu", "transforms"}
 
 
 def includes(folder):
@@ -27,7 +25,7 @@ def includes(folder):
 def may_include(file, layer):
     own = file.partition("/")[0]
     if layer != own and layer in BACKENDS:
-        return layer == "cpu" and file.startswith(HOST_OPS)
+        return False
     return LAYERS.index(layer) <= LAYERS.index(own)
 
 

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 import rushlight
 from rushlight._core._grad_mode import no_grad
 from rushlight._core._tensor import Tensor
-from rushlight.nn.parameter import is_lazy
+from rushlight.nn.modules._state import keeping_ties
+from rushlight.nn.parameter import Parameter, is_lazy
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -32,8 +33,22 @@ def _read_target(target: Any = None, *rest: Any, **keywords: Any) -> dict[str, A
     return dict(**found, **dict(zip(names, rest, strict=False)), **keywords)
 
 
+def _converted(parameter: Tensor, fn: Callable[[Tensor], Tensor]) -> Tensor:
+    grad, changed = parameter._grad, fn(parameter)
+    if changed is not parameter and changed.is_meta != parameter.is_meta and not is_lazy(parameter):
+        # As in PyTorch, whoever holds the old parameter keeps its values.
+        successor = Parameter(changed, parameter.requires_grad)
+        successor.grad = None if grad is None else fn(grad)
+        return successor
+    if changed is not parameter:
+        parameter.data = changed
+    if grad is not None and (changed := fn(grad)) is not grad:
+        grad.data = changed
+    return parameter
+
+
 class Convertible:
-    """A part of Module. Parameters stay the same objects, so optimizers go on working."""
+    """A part of Module. Parameters stay the same objects, except to or from the meta device."""
 
     _parameters: dict[str, Any]
     _buffers: dict[str, Any]
@@ -44,11 +59,9 @@ class Convertible:
         for child in self.children() if recurse else ():
             child._apply(fn)
         with no_grad():
-            for parameter in self._parameters.values():
+            for name, parameter in self._parameters.items():
                 if parameter is not None:
-                    for tensor in (parameter, parameter._grad):
-                        if tensor is not None and (changed := fn(tensor)) is not tensor:
-                            tensor.data = changed
+                    self._parameters[name] = _converted(parameter, fn)
         for name, buffer in self._buffers.items():
             if is_lazy(buffer):
                 buffer.data = fn(buffer)
@@ -75,11 +88,13 @@ class Convertible:
                 **(extra if tensor.ndim in (4, 5) else {}),
             )
 
-        return self._apply(convert)
+        with keeping_ties(self):
+            return self._apply(convert)
 
     def to_empty(self, *, device: Any, recurse: bool = True) -> Self:
         """Gives every tensor new memory on `device`, without copying its values."""
-        return self._apply(lambda x: rushlight.empty_like(x, device=device), recurse)
+        with keeping_ties(self):
+            return self._apply(lambda x: rushlight.empty_like(x, device=device), recurse)
 
     def cpu(self) -> Self:
         """Moves the parameters and buffers to the CPU, in place."""

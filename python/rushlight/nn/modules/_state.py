@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import warnings
 from collections import OrderedDict, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from typing import Any, NamedTuple
 
+from rushlight import _C
 from rushlight._core._grad_mode import no_grad
 from rushlight._core._tensor import Tensor
 from rushlight.nn.parameter import Parameter, is_lazy
@@ -52,6 +54,12 @@ def load_tensor(module: Stateful, name: str, key: str, value: Any, assign: bool)
             f" {target.shape}."
         )
     if not assign:
+        if target.is_meta and not value.is_meta:
+            warnings.warn(
+                f"for {key}: copying into a parameter on the meta device is a no-op; pass"
+                " assign=True, or call to_empty() first",
+                stacklevel=2,
+            )
         with no_grad():
             target.copy_(value)
     elif name not in module._parameters:
@@ -71,17 +79,24 @@ def _places(module: Stateful) -> Iterator[tuple[dict[str, Any], str]]:
 
 
 @contextmanager
-def _keeping_ties(root: Stateful) -> Iterator[None]:
-    """Names that had one tensor still do, unless they are given different memory."""
+def keeping_ties(root: Any, is_same: Callable[[list[Tensor]], bool] = bool) -> Iterator[None]:
+    """Names that had one tensor still do, if their new tensors pass `is_same`."""
     ties = defaultdict(list)
     for members, name in _places(root):
         ties[id(members[name])].append((members, name, members[name]))
     yield
     for places in ties.values():
         given = [x[name] for x, name, old in places if x.get(name, old) is not old]
-        if given and len({(x.data_ptr(), x.dtype, x.shape, x.stride()) for x in given}) == 1:
+        if given and is_same(given):
             for members, name, _ in places:
                 members[name] = given[0]
+
+
+def _are_one_view(tensors: list[Tensor]) -> bool:
+    def place(x: Tensor) -> object:
+        return (_C._storage_id(x), x.storage_offset()) if x.is_meta else x.data_ptr()
+
+    return len({(place(x), x.dtype, x.shape, x.stride()) for x in tensors}) == 1
 
 
 def _renamed(entries: Mapping[str, Any], old: str, new: str) -> dict[str, Any]:
@@ -120,7 +135,7 @@ def load(root: Stateful, state: Mapping[str, Any], strict: bool, assign: bool) -
         for hook in module._load_state_dict_post_hooks.values():
             hook(module, keys)
 
-    with _keeping_ties(root) if assign else nullcontext():
+    with keeping_ties(root, _are_one_view) if assign else nullcontext():
         visit(root, dict(state), "")
     for kind, names in (("Unexpected", keys.unexpected_keys), ("Missing", keys.missing_keys)):
         if strict and names:

@@ -15,6 +15,7 @@ using enum Convolution::Part;
 // How many elements are padded or unfolded at a time, unless one image has more. A GPU needs more
 // to keep it busy.
 int64_t copy_budget(const Tensor& tensor) {
+  if (tensor.is_meta()) return int64_t{1} << 60;
   return int64_t{1} << (tensor.device() == kCpu ? 20 : 25);
 }
 

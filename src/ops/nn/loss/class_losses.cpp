@@ -72,13 +72,14 @@ Picked pick(const char* op, const Tensor& logs, const ClassTargets& targets) {
   }
   const Tensor counts = targets.classes != targets.ignored;
   const Tensor bad = counts & ((targets.classes < 0) | (targets.classes >= targets.count));
-  if (any(bad))
+  refuse_any(bad, [&] {
     fail<IndexError>(op, ": Target ", masked_select(targets.classes, bad)[0].item(),
                      " is out of bounds for ", targets.count, " classes, which count from 0");
+  });
   if (logs.numel() == 0) return {zeros(targets.classes.shape(), logs.options()), 0};
   const int64_t dim = class_dim(logs);
   const Tensor picked = take_unchecked(logs, dim, unsqueeze(usable(targets), dim));
-  return {where(counts, -squeeze(picked, dim), 0), sum(counts).item<int64_t>()};
+  return {where(counts, -squeeze(picked, dim), 0), peek_or(sum(counts), 1).integer()};
 }
 
 // LossKernels::spread, or its composition, which can be differentiated again.
@@ -211,7 +212,8 @@ Tensor ctc_loss(const Tensor& log_probs, const Tensor& targets, IntList input_le
   const int64_t longest = std::ranges::max(target_lengths);
   const Tensor filled = arange(longest, counting) < lengths;
   Tensor labels = targets.to(logs.device(), int64);
-  if (labels.dim() == 1 && sum(lengths).item<int64_t>() == labels.numel()) {
+  if (labels.dim() == 1 &&
+      std::reduce(target_lengths.begin(), target_lengths.end()) == labels.numel()) {
     labels = masked_scatter(zeros(filled.shape(), counting), filled, labels);
   } else if (labels.dim() != 2 || labels.size(0) != batch || labels.size(1) < longest) {
     fail(op, ": targets of shape ", targets.shape(), " do not hold the lengths ", target_lengths,

@@ -224,13 +224,14 @@ Tensor binary_cross_entropy(const Tensor& input, const Tensor& target, const Opt
   check_binary_target(op, input, target);
   check_same_dtype(op, input, target, "the input and the target");
   if (const no_grad guard; input.numel() > 0) {
-    const auto is_within = [&](const Tensor& given) {
+    const auto is_outside = [&](const Tensor& given) {
       const Tensor x = weight ? muted(given, expand(*weight, input.shape())) : given;
-      return min(x).item<double>() >= 0 && max(x).item<double>() <= 1;
+      return strays(x, 0, 1);
     };
-    if (!is_within(input) || !is_within(target))
+    refuse_any(is_outside(input) | is_outside(target), [&] {
       fail(op, ": all elements of the input and the target should be between 0 and 1; for logits, ",
            "use binary_cross_entropy_with_logits");
+    });
   }
   if (!weight) return pair_loss(kBinaryEntropy, input, target, reduction);
   return reduced(weighted(kBinaryEntropy, input, target, *weight), reduction, input.dtype());
@@ -281,7 +282,7 @@ Tensor poisson_nll_loss(const Tensor& input, const Tensor& target, bool log_inpu
 
 Tensor gaussian_nll_loss(const Tensor& input, const Tensor& target, const Tensor& variance,
                          bool full, double eps, std::string_view reduction) {
-  if (any(variance < 0)) fail<ValueError>("gaussian_nll_loss: var has negative entries");
+  refuse_any(variance < 0, [] { fail<ValueError>("gaussian_nll_loss: var has negative entries"); });
   const bool lacks_last =
       input.dim() > 0 && variance.shape() == input.shape().first(input.dim() - 1);
   const Tensor given = widened(lacks_last ? unsqueeze(variance, -1) : variance);

@@ -106,11 +106,12 @@ Tensor multilabel_margin_loss(const Tensor& input, const Tensor& target,
   const Tensor given = atleast_2d(target);
   if (given.shape() != scores.shape() || (target.dim() == 2) != (input.dim() == 2))
     fail(op, ": the target must have the input's shape, ", input.shape(), ", not ", target.shape());
-  if (any((given < -1) | (given >= scores.size(1))))
+  refuse_any((given < -1) | (given >= scores.size(1)), [&] {
     fail(op, ": a target is out of range; each must be -1 or a class below ", scores.size(1));
+  });
   // Only as many columns are compared as the longest list fills.
   const Tensor all_listed = cumsum(given < 0, 1) == 0;
-  const int64_t longest = given.numel() > 0 ? max(sum(all_listed, 1)).item<int64_t>() : 0;
+  const int64_t longest = given.numel() > 0 ? peek_or(max(sum(all_listed, 1)), 1).integer() : 0;
   const Tensor listed = narrow(all_listed, 1, 0, longest);
   const Tensor classes = narrow(given, 1, 0, longest) * listed;
   const Tensor others = ~scatter_add(zeros_like(all_listed), 1, classes, listed);

@@ -120,6 +120,7 @@ ValuesIndices window_maxima(const Tensor& input, const Windows& windows, bool wi
     const Tensor blank = view(amax(candidates, -2) == lowest, result.values.shape());
     result.values = masked_fill(result.values, blank, lowest);
   }
+  result.indices = result.indices.contiguous(suggested_format(input.geometry()));
   return result;
 }
 
