@@ -104,7 +104,6 @@ void register_checkpoints(OpTable& table) {
   table.add("_enter_checkpoint(repeat, stops_early, compares_shapes)", enter_checkpoint_for,
             kFunction, "");
   table.add("_leave_checkpoint()", leave_checkpoint, kFunction, "");
-  table.add("_is_in_checkpoint()", [] { return current_checkpoint_run != nullptr; }, kFunction, "");
   table.add("_is_backward_selective()", is_backward_selective, kFunction, "");
 }
 

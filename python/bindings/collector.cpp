@@ -9,6 +9,7 @@
 
 #include "graph/extras.h"
 #include "graph/history.h"
+#include "graph/packing.h"
 #include "node_object.h"
 
 namespace rushlight::python {
@@ -74,6 +75,7 @@ class Walk {
     }
     if (!node.extras) return;
     for (const auto& hook : node.extras->hooks) report(hook->host_object);
+    for (const auto& packed : node.extras->packed) report(packed ? packed->host_object : nullptr);
   }
 
   visitproc visit_;

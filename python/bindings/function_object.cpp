@@ -2,6 +2,7 @@
 #include <set>
 
 #include "autograd/function_node.h"
+#include "graph/packing.h"
 #include "node_object.h"
 #include "op_object.h"
 #include "overrides.h"
@@ -73,7 +74,8 @@ class PythonFunction final : public autograd::Function {
     for (PyObject* item : tuple_items(to_save)) {
       const bool is_output =
           contains(results.get(), item) && (contains(dirty, item) || !contains(call.args, item));
-      originals_.push_back(Object::borrow(is_output ? Py_None : item));
+      originals_.push_back(
+          Object::borrow(is_output || Packer::innermost != nullptr ? Py_None : item));
     }
     return tensors_in(results.get());
   }
@@ -131,7 +133,7 @@ class PythonFunction final : public autograd::Function {
 
   PendingCall* call_;
   SmallVector<bool, 8> is_tensor_arg_;
-  std::vector<Object> originals_;  // None for an output, which must not be kept by its own node
+  std::vector<Object> originals_;  // None for what is packed, or is an output of this very node
 };
 
 const PythonFunction& function_of(PyObject* context) {

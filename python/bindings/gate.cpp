@@ -1,6 +1,7 @@
 #include "gate.h"
 
 #include "core/profile.h"
+#include "recording.h"
 
 namespace rushlight::python {
 namespace {
@@ -32,6 +33,12 @@ Object call_hooks(const Site& site, const Call& call, const Overriders& override
                          PyTuple_GET_ITEM(respelled.get(), 1));
 }
 
+Object compute(const char* op, const Call& call, int depth, Plain plain) {
+  refuse_dispatch(op, call.all(), depth);
+  const profile::Scope scope([op] { return op; });
+  return plain.run(plain.closure);
+}
+
 }  // namespace
 
 int watchers = 0;
@@ -42,10 +49,11 @@ Object intercept(const Site& site, const Call& call, int depth, Plain plain) {
         site.audience == Site::Audience::All ? call.all() : std::span<PyObject* const>(), depth);
     if (is_mode_on() || overriders.has_own_hook()) return call_hooks(site, call, overriders);
   }
-  if (site.op == nullptr || site.is_composed) return plain.run(plain.closure);
-  refuse_dispatch(site.op, call.all(), depth);
-  const profile::Scope scope([&site] { return site.op; });
-  return plain.run(plain.closure);
+  const size_t older_nodes = unreported_nodes();
+  Object result =
+      site.op == nullptr ? plain.run(plain.closure) : compute(site.op, call, depth, plain);
+  report_nodes(older_nodes);
+  return result;
 }
 
 }  // namespace rushlight::python

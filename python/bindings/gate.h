@@ -3,8 +3,9 @@
 // Note [The call seam]
 // Table ops, operators, subscripts, properties and ops written in Python all go `through` here.
 // The usual call tests one counter and the classes of its arguments, and runs. Any other goes to
-// `intercept`, which serves the clients in order: modes, overrides, the profiler, and autocast.
-// What an op calls in C++ does not come this way, so each client sees a call once.
+// `intercept`, which serves the clients in order: modes, overrides, the profiler, autocast, and
+// hooks on new nodes. What an op calls in C++ does not come this way, so each client sees a call
+// once.
 #pragma once
 
 #include "overrides.h"
@@ -16,18 +17,18 @@ struct Site {
   /// Which hooks are told of a call.
   enum class Audience : uint8_t { Nobody, Modes, All };
 
-  /// The profiler's name for it. Null if it only reads a tensor's description.
+  /// The profiler's name for it. Null if it only reads a tensor's description, or is composed.
   const char* op = nullptr;
   /// What `__torch_function__` is given: this attribute of Tensor, or that of it, or the function.
   const char* member = nullptr;
   const char* accessor = nullptr;
   PyObject* function = nullptr;
   Audience audience = Audience::All;
-  /// An op written in Python is profiled as the ops that it calls.
+  /// Whether it is written in Python, and so is profiled as the ops that it calls.
   bool is_composed = false;
 };
 
-/// How many profilers, modes and autocasts are on, over all threads. The interpreter's lock guards
+/// How many clients other than overrides are on, over all threads. The interpreter's lock guards
 /// it.
 extern int watchers;
 

@@ -6,6 +6,7 @@
 #include "node_object.h"
 #include "op_object.h"
 #include "overrides.h"
+#include "recording.h"
 #include "tensor_object.h"
 #include "values.h"
 
@@ -81,6 +82,7 @@ Object create_module() {
   register_autocast(op_table());
   register_autograd(op_table());
   register_overrides(op_table());
+  register_recording(op_table());
   register_exchange(op_table());
   register_file_ops(op_table());
   register_shared_memory(op_table());

@@ -43,6 +43,10 @@ PyObject* name(PyObject* self, PyObject* /*unused*/) {
   return guarded([self] { return make_string(node_of(self).name); });
 }
 
+PyObject* sequence_number(PyObject* self, PyObject* /*unused*/) {
+  return guarded([self] { return make_int(static_cast<int64_t>(node_of(self).sequence)); });
+}
+
 PyObject* next_functions(PyObject* self, void* /*unused*/) {
   return guarded([self] {
     return tuple_of(node_of(self).edges, [](const Edge& edge) {
@@ -101,6 +105,7 @@ void create_node_type() {
       {}};
   static PyMethodDef methods[] = {
       {"name", name, METH_NOARGS, "name($self, /)\n--\n\nThe name of this step."},
+      {"_sequence_nr", sequence_number, METH_NOARGS, nullptr},
       {"register_prehook", register_node_prehook, METH_O,
        "register_prehook($self, hook, /)\n--\n\n"
        "Calls hook(grad_outputs) before this step runs. It may return their replacements."},

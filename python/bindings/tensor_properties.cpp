@@ -4,6 +4,7 @@
 #include "core/host.h"
 #include "data.h"
 #include "gate.h"
+#include "graph/history.h"
 #include "ops/views/conjugate_views.h"
 #include "tensor_object.h"
 #include "values.h"
@@ -104,7 +105,7 @@ Object grad(const Tensor& tensor) {
   if (!gradient.defined() && tensor.requires_grad() && !tensor.is_leaf() &&
       !tensor.retains_grad()) {
     warn(
-        "The .grad attribute of a Tensor that is not a leaf is being read, and backward does not "
+        "The .grad of a Tensor that is not a leaf is being read, and backward does not "
         "fill it. Call retain_grad() on the tensor first, or read the grad of the leaf that it "
         "was computed from");
   }
@@ -114,6 +115,7 @@ Object grad_fn(const Tensor& tensor) { return to_python(tensor.grad_fn()); }
 Object requires_grad(const Tensor& tensor) { return make_bool(tensor.requires_grad()); }
 Object retains_grad(const Tensor& tensor) { return make_bool(tensor.retains_grad()); }
 Object is_leaf(const Tensor& tensor) { return make_bool(tensor.is_leaf()); }
+Object output_nr(const Tensor& tensor) { return make_int(gradient_edge(tensor).output); }
 Object base(const Tensor& tensor) { return wrap(Tensor(tensor.impl().base)); }
 Object version(const Tensor& tensor) { return make_int(tensor.impl().version().value()); }
 
@@ -167,6 +169,8 @@ void add_property_slots(std::vector<PyType_Slot>& slots) {
       {"retains_grad", reader<retains_grad>, nullptr,
        "Whether retain_grad() was called on this non-leaf tensor.", nullptr},
       {"is_leaf", reader<is_leaf>, nullptr, "Whether the tensor has no history.", nullptr},
+      {"output_nr", reader<output_nr>, nullptr, "Which of the outputs of grad_fn this tensor is.",
+       nullptr},
       {"_base", reader<base>, nullptr, "The tensor that this one is a view of, or None.", nullptr},
       {"_version", reader<version>, nullptr, "How many in-place writes the memory has seen.",
        nullptr},

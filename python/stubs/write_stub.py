@@ -69,6 +69,7 @@ PROPERTIES = {
     "retains_grad": "builtins.bool",
     "is_cpu": "builtins.bool",
     "is_cuda": "builtins.bool",
+    "output_nr": "builtins.int",
     "is_meta": "builtins.bool",
     "is_quantized": "builtins.bool",
     "is_leaf": "builtins.bool",

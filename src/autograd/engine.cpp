@@ -19,11 +19,15 @@
 namespace rushlight {
 namespace {
 
+std::atomic<int64_t> passes_begun{0};
+
 // A pass that this thread is running. A node's backward may start another inside it.
 struct RunningPass {
   const BackwardJob& job;
   RunningPass* outer;
   std::vector<std::function<void()>> callbacks{};
+  int64_t number = passes_begun++;
+  std::optional<std::unordered_set<const Node*>> reached{};  // found when first asked for
 };
 constinit thread_local RunningPass* running_pass = nullptr;
 
@@ -149,6 +153,24 @@ class Reach {
   std::unordered_map<Node*, bool> leads_on_;
 };
 
+std::unordered_set<const Node*> nodes_reached(const BackwardJob& job) {
+  const Reach reach(job.seeds, job.targets);
+  std::unordered_set<const Node*> reached;
+  std::vector<const Node*> pending;
+  const auto meet = [&](const Edge& edge) {
+    Node* node = edge.node.get();
+    if (edge && reach.is_wanted(node) && reached.insert(node).second && reach.must_run(node))
+      pending.push_back(node);
+  };
+  for (const Seed& seed : job.seeds) meet(seed.edge);
+  while (!pending.empty()) {
+    const Node* node = pending.back();
+    pending.pop_back();
+    std::ranges::for_each(node->edges, meet);
+  }
+  return reached;
+}
+
 class Engine {
  public:
   explicit Engine(const BackwardJob& job)
@@ -266,7 +288,7 @@ class Engine {
       detects_anomalies_ ? backward_with_checks(pass) : node.backward(pass);
     }
     if (node.extras) show_results(pass);
-    job_.retain_graph ? node.release_recomputed() : node.release_saved(line_);
+    job_.retain_graph ? node.release_unpacked() : node.release_saved(line_);
     std::ranges::fill(grads, Tensor());  // a gradient that was passed through is now exclusive
     for (size_t i = 0; i < results.size(); ++i) {
       if (!wanted[i]) continue;
@@ -329,6 +351,14 @@ std::vector<Tensor> run_backward(const BackwardJob& job) {
     for (const auto& callback : std::exchange(pass.callbacks, {})) callback();
   }
   return captured;
+}
+
+int64_t running_pass_number() { return running_pass != nullptr ? running_pass->number : -1; }
+
+bool is_reached_by_running_pass(const Node& node) {
+  if (running_pass == nullptr) fail("this can be asked only during a backward pass");
+  if (!running_pass->reached) running_pass->reached = nodes_reached(running_pass->job);
+  return running_pass->reached->contains(&node);
 }
 
 bool is_backward_selective() {

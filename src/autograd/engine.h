@@ -27,6 +27,11 @@ struct BackwardJob {
 /// Returns one gradient per target, if they are captured; undefined where no path leads to it.
 std::vector<Tensor> run_backward(const BackwardJob& job);
 
+/// Tells this thread's innermost pass from all others; -1 if there is none.
+int64_t running_pass_number();
+/// Whether that pass brings gradients to the node.
+bool is_reached_by_running_pass(const Node& node);
+
 /// Whether this thread's innermost pass follows only the paths to chosen inputs.
 bool is_backward_selective();
 

@@ -1,42 +1,68 @@
 #include "graph/checkpoint.h"
 
 #include "core/fail.h"
-#include "core/tensors.h"
+#include "graph/packing.h"
 
 namespace rushlight {
+namespace {
 
-class Checkpoint {
- public:
+class DroppedTensor;
+
+struct Checkpoint {
   Repeat repeat;
-  bool has_ended = false;                             // its first run
-  std::vector<std::weak_ptr<DroppedTensor>> dropped;  // in the order in which they were saved
+  bool has_ended = false;                               // its first run
+  std::vector<std::weak_ptr<DroppedTensor>> dropped{};  // in the order in which they were saved
 };
 
-struct CheckpointRun {
-  CheckpointRun(std::shared_ptr<Checkpoint> of, bool is_repeat)
-      : checkpoint(std::move(of)),
-        is_repeat(is_repeat),
-        outer(std::exchange(current_checkpoint_run, this)) {}
-  CheckpointRun(const CheckpointRun&) = delete;
-  CheckpointRun& operator=(const CheckpointRun&) = delete;
-  ~CheckpointRun() { current_checkpoint_run = outer; }
+class DroppedTensor final : public PackedTensor {
+ public:
+  DroppedTensor(std::shared_ptr<Checkpoint> checkpoint, const Tensor& value)
+      : checkpoint_(std::move(checkpoint)),
+        expected_{value.geometry().sizes, value.dtype(), value.device()} {}
+
+  SavedTensor unpack() override;
+  void forget() override { recovered_ = {}; }
+
+ private:
+  std::shared_ptr<Checkpoint> checkpoint_;
+  OutputInfo expected_;
+  SavedTensor recovered_;
+};
+
+struct FirstRun final : Packer {
+  explicit FirstRun(Repeat repeat)
+      : checkpoint(std::make_shared<Checkpoint>(Checkpoint{std::move(repeat)})) {}
+
+  std::shared_ptr<PackedTensor> pack(const SavedTensor& saved,
+                                     const Tensor& /*original*/) override {
+    auto dropped = std::make_shared<DroppedTensor>(checkpoint, saved.value);
+    checkpoint->dropped.push_back(dropped);
+    return dropped;
+  }
 
   std::shared_ptr<Checkpoint> checkpoint;
-  bool is_repeat;
-  CheckpointRun* outer;
-  std::vector<SavedTensor> saved;  // by a repeat
 };
 
-constinit thread_local CheckpointRun* current_checkpoint_run = nullptr;
+struct SecondRun final : Packer {
+  explicit SecondRun(const Checkpoint& of) : first(of) {}
 
-namespace {
+  std::shared_ptr<PackedTensor> pack(const SavedTensor& saved,
+                                     const Tensor& /*original*/) override {
+    all_saved.push_back({saved.value, {}, saved.version});
+    if (first.repeat.stop && all_saved.size() == first.dropped.size()) first.repeat.stop();
+    return nullptr;
+  }
+
+  const Checkpoint& first;
+  std::vector<SavedTensor> all_saved;
+};
 
 constexpr const char* kRemedy = ". The function must run the same ops each time";
 
-std::vector<SavedTensor> saved_by_repeat(const std::shared_ptr<Checkpoint>& checkpoint) {
-  CheckpointRun repeat(checkpoint, true);
-  checkpoint->repeat.run();
-  return std::move(repeat.saved);
+std::vector<SavedTensor> saved_by_repeat(const Checkpoint& checkpoint) {
+  SecondRun run(checkpoint);
+  checkpoint.repeat.run();
+  return std::move(run.all_saved);
 }
 
 void check_same_kind(const Repeat& repeat, const OutputInfo& first, const Tensor& again) {
@@ -48,55 +74,37 @@ void check_same_kind(const Repeat& repeat, const OutputInfo& first, const Tensor
                       IntList(first.sizes), " on ", first.device, kRemedy}));
 }
 
-}  // namespace
-
-void enter_checkpoint(Repeat repeat) {
-  auto checkpoint = std::make_shared<Checkpoint>();
-  checkpoint->repeat = std::move(repeat);
-  current_checkpoint_run = new CheckpointRun(std::move(checkpoint), false);
-}
-
-void leave_checkpoint() {
-  if (current_checkpoint_run == nullptr || current_checkpoint_run->is_repeat)
-    fail("leave_checkpoint: no checkpoint has been entered");
-  current_checkpoint_run->checkpoint->has_ended = true;
-  delete current_checkpoint_run;
-}
-
-std::shared_ptr<DroppedTensor> offer_to_checkpoint(const SavedTensor& saved) {
-  CheckpointRun& run = *current_checkpoint_run;
-  if (run.is_repeat) {
-    run.saved.push_back({saved.value, {}, saved.version});
-    const Checkpoint& first = *run.checkpoint;
-    if (first.repeat.stop && run.saved.size() == first.dropped.size()) first.repeat.stop();
-    return nullptr;
-  }
-  const Tensor& value = saved.value;
-  auto dropped = std::make_shared<DroppedTensor>(
-      DroppedTensor{run.checkpoint, {value.geometry().sizes, value.dtype(), value.device()}});
-  run.checkpoint->dropped.push_back(dropped);
-  return dropped;
-}
-
-const SavedTensor& DroppedTensor::recover() {
-  if (recovered.value.defined()) return recovered;
-  const std::vector<SavedTensor> again = saved_by_repeat(checkpoint);
-  const auto& all = checkpoint->dropped;
+SavedTensor DroppedTensor::unpack() {
+  if (recovered_.value.defined()) return recovered_;
+  const std::vector<SavedTensor> again = saved_by_repeat(*checkpoint_);
+  const auto& all = checkpoint_->dropped;
   // There are more if the first run is still going, and has called backward itself.
-  if (checkpoint->has_ended ? again.size() != all.size() : again.size() < all.size()) {
-    checkpoint->repeat.refuse(join(
+  if (checkpoint_->has_ended ? again.size() != all.size() : again.size() < all.size()) {
+    checkpoint_->repeat.refuse(join(
         {"checkpoint: A different number of tensors was saved when recomputing: ", again.size(),
          " in place of ", all.size(), kRemedy}));
   }
-  for (size_t i = 0; i < all.size() && checkpoint->repeat.compares_shapes; ++i) {
+  for (size_t i = 0; i < all.size() && checkpoint_->repeat.compares_shapes; ++i) {
     if (const auto dropped = all[i].lock())
-      check_same_kind(checkpoint->repeat, dropped->expected, again[i].value);
+      check_same_kind(checkpoint_->repeat, dropped->expected_, again[i].value);
   }
   for (size_t i = 0; i < all.size(); ++i) {
     const auto dropped = all[i].lock();
-    if (dropped && !dropped->recovered.value.defined()) dropped->recovered = again[i];
+    if (dropped && !dropped->recovered_.value.defined()) dropped->recovered_ = again[i];
   }
-  return recovered;
+  return recovered_;
+}
+
+}  // namespace
+
+// NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDeleteLeaks): the thread holds it, as its innermost
+void enter_checkpoint(Repeat repeat) { new FirstRun(std::move(repeat)); }
+
+void leave_checkpoint() {
+  auto* run = dynamic_cast<FirstRun*>(Packer::innermost);
+  if (run == nullptr) fail("leave_checkpoint: a checkpoint was not the last thing to be entered");
+  run->checkpoint->has_ended = true;
+  delete run;
 }
 
 }  // namespace rushlight

@@ -8,23 +8,9 @@
 #pragma once
 
 #include <functional>
-#include <memory>
-
-#include "graph/node.h"
+#include <string>
 
 namespace rushlight {
-
-class Checkpoint;
-
-/// A saved tensor that a checkpoint left out. Its node owns it.
-struct DroppedTensor {
-  /// The value and its version, computed again if they are not here yet.
-  const SavedTensor& recover();
-
-  std::shared_ptr<Checkpoint> checkpoint;
-  OutputInfo expected;
-  SavedTensor recovered{};
-};
 
 /// How to run checkpointed code a second time.
 struct Repeat {
@@ -41,12 +27,5 @@ struct Repeat {
 /// save.
 void enter_checkpoint(Repeat repeat);
 void leave_checkpoint();
-
-/// The innermost run of checkpointed code on this thread, or null.
-struct CheckpointRun;
-extern constinit thread_local CheckpointRun* current_checkpoint_run;
-
-/// Tells the current run of a saved tensor. Returns what stands for it, or null if it is kept.
-std::shared_ptr<DroppedTensor> offer_to_checkpoint(const SavedTensor& saved);
 
 }  // namespace rushlight

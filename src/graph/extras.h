@@ -30,13 +30,13 @@ struct Hook {
   void* host_object = nullptr;  // one that `call` keeps alive, for the host's collector
 };
 
-struct DroppedTensor;
+class PackedTensor;
 
 struct NodeExtras {
   std::vector<std::shared_ptr<const Hook>> hooks;
   std::string origin;
-  /// By slot, the saved tensors that were left out; see Note [Checkpoints].
-  std::vector<std::shared_ptr<DroppedTensor>> dropped;
+  /// By slot, what stands for a saved tensor; see Note [The record seam].
+  std::vector<std::shared_ptr<PackedTensor>> packed;
   /// Makes the history of a saved output, for a node that is not in the graph itself but runs
   /// inside another.
   std::function<Edge(const Tensor& output)> output_history;
@@ -49,6 +49,9 @@ inline NodeExtras& extras_of(Node& node) {
 
 /// The host's call stack as text, for anomaly mode. Null if there is no host.
 extern std::string (*describe_caller)();
+
+/// If this is not null, the thread adds each node that it makes.
+extern constinit thread_local std::vector<Ref<Node>>* new_nodes;
 
 HookHandle add_hook(Node& node, Hook hook);
 /// Where a tensor's hook of this stage belongs. Throws if the tensor cannot have one.

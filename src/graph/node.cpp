@@ -3,9 +3,9 @@
 #include "core/fail.h"
 #include "core/host.h"
 #include "core/tensors.h"
-#include "graph/checkpoint.h"
 #include "graph/extras.h"
 #include "graph/history.h"
+#include "graph/packing.h"
 
 namespace rushlight {
 namespace {
@@ -27,8 +27,8 @@ constinit thread_local GradMode grad_mode;
 std::atomic<bool> anomaly_mode{false};
 std::atomic<bool> anomaly_checks_nan{true};
 
-std::shared_ptr<DroppedTensor> dropped_at(const Node& node, size_t slot) {
-  return node.extras && slot < node.extras->dropped.size() ? node.extras->dropped[slot] : nullptr;
+std::shared_ptr<PackedTensor> packed_at(const Node& node, size_t slot) {
+  return node.extras && slot < node.extras->packed.size() ? node.extras->packed[slot] : nullptr;
 }
 
 Edge history_of_output(Node& node, const SavedTensor& output) {
@@ -67,6 +67,8 @@ std::string cite(const char* event, SourceLine line) {
 }  // namespace
 
 std::string (*describe_caller)() = nullptr;
+constinit thread_local std::vector<Ref<Node>>* new_nodes = nullptr;
+constinit thread_local Packer* Packer::innermost = nullptr;
 
 bool is_grad_enabled() {
   const GradMode mode = grad_mode;
@@ -117,6 +119,8 @@ Node::Node(const char* name, Edges&& edges, Role role)
       edges(std::move(edges)) {
   if (autograd::is_anomaly_enabled() && role != Role::Accumulator && describe_caller != nullptr)
     extras_of(*this).origin = describe_caller();
+  if (new_nodes != nullptr) [[unlikely]]
+    new_nodes->push_back(Ref<Node>::share(this));
 }
 
 Node::~Node() = default;
@@ -126,35 +130,35 @@ void Node::release_saved(SourceLine by) {
   released_ = true;
   released_by_ = by;
   saved_.clear();
-  if (extras) extras->dropped.clear();
+  if (extras) std::exchange(extras->packed, {});  // dropping one may run any code
 }
 
-void Node::release_recomputed() {
-  for (size_t slot = 0; extras && slot < extras->dropped.size(); ++slot) {
-    if (!extras->dropped[slot]) continue;
-    extras->dropped[slot]->recovered = {};
+void Node::release_unpacked() {
+  for (size_t slot = 0; extras && slot < extras->packed.size(); ++slot) {
+    if (!extras->packed[slot]) continue;
+    extras->packed[slot]->forget();
     saved_[slot].value = {};
   }
 }
 
 void Node::save(const Tensor& input) {
   if (input.defined()) {
-    save_copy(alias(input), gradient_edge(input));
+    save_copy(alias(input), gradient_edge(input), input);
   } else {
     saved_.resize(saved_.size() + 1);
   }
 }
 
-void Node::save_copy(const Tensor& copy, const Edge& history) {
+void Node::save_copy(const Tensor& copy, const Edge& history, const Tensor& original) {
   VersionCell& version = copy.impl().version();
   version.watch();
   saved_.push_back({copy, history, version.value()});
-  if (current_checkpoint_run == nullptr) [[likely]]
+  if (Packer::innermost == nullptr) [[likely]]
     return;
-  if (auto stand_in = offer_to_checkpoint(saved_.back())) {
-    auto& dropped = extras_of(*this).dropped;
-    dropped.resize(saved_.size());
-    dropped.back() = std::move(stand_in);
+  if (auto stand_in = Packer::innermost->pack(saved_.back(), original)) {
+    auto& packed = extras_of(*this).packed;
+    packed.resize(saved_.size());
+    packed.back() = std::move(stand_in);
     saved_.back().value = {};
   }
 }
@@ -168,8 +172,8 @@ void Node::save_output(const Tensor& output, uint32_t number) {
 Tensor Node::saved(size_t slot) {
   if (extras && !released_) [[unlikely]] {
     // The copy keeps it alive while the user's code runs, which may release this node.
-    if (const auto dropped = dropped_at(*this, slot); dropped && !saved_[slot].value.defined()) {
-      const SavedTensor& recovered = dropped->recover();
+    if (const auto packed = packed_at(*this, slot); packed && !saved_[slot].value.defined()) {
+      const SavedTensor recovered = packed->unpack();
       if (!released_) {
         saved_[slot].value = recovered.value;
         saved_[slot].version = recovered.version;

@@ -52,13 +52,13 @@ class Node : public Pooled {
   virtual void backward(Backward& pass) = 0;
   /// Drops the saved tensors, after which a backward pass that needs them throws, and names `by`.
   virtual void release_saved(SourceLine by);
-  /// Drops those that a checkpoint has computed again, and can compute once more.
-  virtual void release_recomputed();
+  /// Drops those that were unpacked for this pass, and can be unpacked once more.
+  virtual void release_unpacked();
 
   /// Saves into the next slot; an undefined tensor just takes up the slot.
   void save(const Tensor& input);
   /// Saves `copy` in place of an input that is about to be overwritten.
-  void save_copy(const Tensor& copy, const Edge& history);
+  void save_copy(const Tensor& copy, const Edge& history) { save_copy(copy, history, copy); }
   void save_output(const Tensor& output, uint32_t number = 0);
   /// A saved tensor, with its history if a graph is being recorded. Throws if it has changed.
   Tensor saved(size_t slot);
@@ -88,6 +88,8 @@ class Node : public Pooled {
   void* owner = nullptr;
 
  private:
+  void save_copy(const Tensor& copy, const Edge& history, const Tensor& original);
+
   friend void retain(Node* node) noexcept;
   friend void release(Node* node) noexcept;
   friend void destroy(Node* node) noexcept;
@@ -133,7 +135,7 @@ class WrapperNode : public Node {
   WrapperNode(const char* name, Edges&& edges, Ref<Node> wrapped)
       : Node(name, std::move(edges), Role::Wrapper), inner(std::move(wrapped)) {}
   void release_saved(SourceLine by) override { inner->release_saved(by); }
-  void release_recomputed() override { inner->release_recomputed(); }
+  void release_unpacked() override { inner->release_unpacked(); }
 
   const Ref<Node> inner;
 };

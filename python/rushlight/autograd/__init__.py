@@ -54,7 +54,8 @@ def backward(
     `create_graph` records the backward pass itself, for higher derivatives. `retain_graph` keeps
     the saved values for another pass, and by default follows `create_graph`.
     """
-    _C._backward(tensors, grad_tensors, retain_graph, create_graph, inputs)
+    roots, targets = graph._as_tensors(tensors), graph._as_tensors(inputs)
+    _C._backward(roots, grad_tensors, retain_graph, create_graph, targets)
 
 
 def _grad_per_row(
@@ -105,6 +106,7 @@ def grad(
         raise NotImplementedError("grad: only_inputs=False is not supported; use backward()")
     if materialize_grads and allow_unused is False:
         raise ValueError("grad: materialize_grads=True contradicts allow_unused=False")
+    outputs, inputs = graph._as_tensors(outputs), graph._as_tensors(inputs)
     targets = (inputs,) if isinstance(inputs, Tensor) else tuple(inputs)
     unused_is_fine = bool(allow_unused or materialize_grads)
     run = _grad_per_row if is_grads_batched else _C._grad

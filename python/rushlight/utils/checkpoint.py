@@ -159,7 +159,7 @@ class CheckpointFunction(Function):
 
 
 class _Arguments(Function):
-    """Saves the arguments of a checkpoint inside another, which can then drop them too."""
+    """Saves the arguments of a checkpoint inside another, or inside hooks, which can pack them."""
 
     @staticmethod
     def forward(ctx: Any, anchor: Tensor, args: tuple[Any, ...]) -> Tensor:
@@ -179,7 +179,7 @@ class _Repeat:
     ) -> None:
         self._function, self._conditions, self._context = function, conditions, context
         self._saver: Any = None
-        if _C._is_in_checkpoint():
+        if _C._is_packing():
             anchor = _C.empty(0, device="cpu", requires_grad=True)
             self._saver, args = _Arguments.apply(anchor, args).grad_fn, ()
         self._args = args

@@ -108,10 +108,11 @@ class PointwiseNode final : public Node {
         uses_ &= ~(1 << i);
       } else if ((uses_ & (1 << i)) != 0) {
         const Tensor& input = operands[i].tensor();
-        save_copy(target != nullptr && is_touched_by(input, *target)
-                      ? duplicate(input, input.dtype())
-                      : alias(input),
-                  edges[i]);
+        if (target != nullptr && is_touched_by(input, *target)) {
+          save_copy(duplicate(input, input.dtype()), edges[i]);
+        } else {
+          save(input);
+        }
       }
     }
   }
