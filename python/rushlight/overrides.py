@@ -141,7 +141,7 @@ def _members_of_tensor() -> Iterator[tuple[Any, str, Any, bool]]:
             is_seen = _is_seen(member.fget) if isinstance(member, property) else name[:2] != "__"
             if is_seen:
                 yield member, f"torch.Tensor.{name}.__get__", member.__get__, True
-                yield None, f"torch.Tensor.{name}.__set__", member.__set__, True  # type: ignore[union-attr]
+                yield None, f"torch.Tensor.{name}.__set__", member.__set__, True
         elif inspect.isroutine(member):
             owner = getattr(member, "__objclass__", None)
             is_built_in = owner in (Tensor, _C.TensorBase) and name not in _UNSEEN_MEMBERS

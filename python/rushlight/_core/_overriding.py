@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any, TypeVar
 
-    Function = TypeVar("Function", bound=Callable[..., Any])
+    _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 _ONLY_MODES, _OFF = 1, 2
 
@@ -20,15 +20,15 @@ def _behind_gate(function: Any, depth: int) -> Any:
     return op
 
 
-def overridable(function: Function) -> Function:
+def overridable(function: _Function) -> _Function:
     """Makes a Python function an op, which `__torch_function__` sees in place of what it calls."""
-    op: Function = _behind_gate(function, 1)
+    op: _Function = _behind_gate(function, 1)
     return op
 
 
-def factory(function: Function) -> Function:
+def factory(function: _Function) -> _Function:
     """The same for a function that makes a tensor from any data, which only modes see."""
-    op: Function = _behind_gate(function, -1)
+    op: _Function = _behind_gate(function, -1)
     return op
 
 

@@ -11,12 +11,13 @@ if TYPE_CHECKING:
 
 # The build writes `_lazy_names.pyi` from these two, for type checkers.
 SUBMODULES = """
-    __config__ _dynamo _inductor accelerator amp ao autograd backends compiler cpu cuda distributed
-    distributions export fft func functional fx hub jit library linalg mps multiprocessing nested nn
-    onnx opencl optim overrides profiler quantization random return_types safetensors serialization
-    sparse special storage testing types utils version vision xpu
+    __config__ _dynamo _inductor _ops accelerator amp ao autograd backends compiler cpu cuda
+    distributed distributions export fft func functional fx hub jit library linalg mps
+    multiprocessing nested nn onnx opencl optim overrides profiler quantization random return_types
+    safetensors serialization sparse special storage testing types utils version vision xpu
 """
 MEMBERS = {
+    "_ops": "Tag ops",
     "_core._queries": "_assert get_device_module is_storage typename",
     "_core._settings": "set_default_tensor_type set_printoptions",
     "_core._type_info": "finfo iinfo",

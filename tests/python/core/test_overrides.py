@@ -65,16 +65,17 @@ NOT_OPS = """
     frombuffer graph load promote_types range save seed set_ tensor to_dlpack to_numpy typename
     use_as_torch use_deterministic_algorithms vmap initial_seed manual_seed instruction_set
     supported_instruction_sets cached_host_bytes empty_host_cache clear_autocast_cache
-    are_deterministic_algorithms_enabled is_tensor is_storage is_grad_enabled is_inference_mode_enabled
+    are_deterministic_algorithms_enabled is_tensor is_storage is_grad_enabled
+    is_inference_mode_enabled
 """
 
 
 def public_ops(namespace):
     for name in getattr(namespace, "__all__", None) or dir(namespace):
         is_setting = name.startswith(("get_", "set_", "is_a", "is_det")) and namespace is torch
-        if name[0] != "_" and name not in NOT_OPS.split() and not is_setting:
-            if inspect.isroutine(op := getattr(namespace, name)):
-                yield name, op
+        is_op = name[0] != "_" and name not in NOT_OPS.split() and not is_setting
+        if is_op and inspect.isroutine(op := getattr(namespace, name)):
+            yield name, op
 
 
 @pytest.mark.parametrize("namespace", NAMESPACES, ids=lambda namespace: namespace.__name__)

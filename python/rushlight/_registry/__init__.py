@@ -1,0 +1,1 @@
+"""The ops that programs define: their schemas, their kernels, and how a call finds one."""
