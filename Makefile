@@ -14,8 +14,15 @@ python := $(bin)/python
 ccache := $(shell command -v ccache)
 # Without this, ccache skips every file that uses a precompiled header.
 export CCACHE_SLOPPINESS ?= pch_defines,time_macros
+# So that one checkout finds what another has compiled.
+export CCACHE_BASEDIR ?= $(CURDIR)
+export CCACHE_NOHASHDIR ?= true
 cpp_files = $(shell git ls-files '*.h' '*.cpp')
 instruction_sets = $(shell $(python) -c "import rushlight; print(*rushlight.supported_instruction_sets())")
+# The tests whose subjects are built once for each instruction set.
+kernel_tests = $(addprefix tests/python/,ops optim core/test_dtypes.py)
+# Those that lean hardest on the bindings: objects, references, buffers and calls back into Python.
+binding_tests = $(addprefix tests/python/,core autograd nn/test_module.py ops/index/test_indexing.py)
 in_workers = --numprocesses auto --maxprocesses 4
 # A sanitizer ends the process that it reports on, so the tests run in workers, with stderr left open.
 sanitized_tests = -m pytest -k "not opencl and not cuda" --capture=sys $(in_workers)
@@ -24,7 +31,8 @@ cmake = $(bin)/cmake -S . -B $(@D) -G Ninja -DCMAKE_MAKE_PROGRAM=$(bin)/ninja \
 configure = $(cmake) -DCMAKE_EXPORT_COMPILE_COMMANDS=ON -DRUSHLIGHT_PYTHON=ON
 
 .PHONY: build test-build demo test parity parity-full bench gpu-wheels gpu-check lint format clean
-.PHONY: sanitize sanitize-cpp sanitize-python sanitize-threads fuzz install cpp-examples test-aarch64
+.PHONY: sanitize sanitize-cpp sanitize-python sanitize-bindings sanitize-threads fuzz
+.PHONY: install cpp-examples test-aarch64
 .PRECIOUS: .venv/%.installed
 
 build: build/build.ninja
@@ -37,11 +45,12 @@ test-build: build .venv/test.installed .venv/demo.installed
 	@$(bin)/cmake --build build --target cpp_tests
 
 test: test-build
+	$(python) -m pytest $(in_workers) $(PYTEST_OPTIONS)
 	@set -e; for set in $(instruction_sets); do \
 	  echo "== $$set"; RUSHLIGHT_ISA=$$set build/tests/cpp/cpp_tests; \
-	  RUSHLIGHT_ISA=$$set $(python) -m pytest -m "not once" $(in_workers); \
+	  [ $$set = $(lastword $(instruction_sets)) ] || \
+	    RUSHLIGHT_ISA=$$set $(python) -m pytest $(kernel_tests) -m "not once" $(in_workers); \
 	done
-	$(python) -m pytest tests/python -m once $(in_workers) $(PYTEST_OPTIONS)
 
 # The package for C++ programs.
 install: build/build.ninja
@@ -66,6 +75,9 @@ sanitize-cpp: build/address/build.ninja
 sanitize-python: build/address/build.ninja .venv/test.installed .venv/demo.installed
 	@$(bin)/cmake --build build/address --target _C
 	tools/sanitized address $(sanitized_tests) $(PYTEST_OPTIONS)
+
+sanitize-bindings:
+	$(MAKE) sanitize-python PYTEST_OPTIONS="$(binding_tests)"
 
 sanitize-threads: build/thread/build.ninja .venv/test.installed
 	@$(bin)/cmake --build build/thread --target _C

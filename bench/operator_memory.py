@@ -82,7 +82,8 @@ def peaks(options: list[str], python: str, module: str) -> list[Peak | str | Non
 
 def unmeasured() -> set[str]:
     """The operators of the recorded parity corpus that have no call here."""
-    indexes = Path(__file__).parents[1].glob("build/parity/*-corpus-*/index.json")
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    indexes = cache.glob("rushlight/parity/*-corpus-*/index.json")
     recorded = {name for path in indexes for name in json.loads(path.read_text())["operators"]}
     return recorded - {name.replace("F.", "nn.functional.") for name, _ in CALLS}
 

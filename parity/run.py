@@ -1,6 +1,6 @@
 """Hold Rushlight to PyTorch: names, output, operator samples, exchange, training and programs.
 
-What PyTorch does is recorded once, under build/parity/, and replayed on later runs.
+What PyTorch does is recorded once, in the user's cache folder, and replayed on later runs.
 """
 
 import argparse
@@ -18,7 +18,7 @@ from api import LISTS
 
 HERE = Path(__file__).resolve().parent
 BUILD = HERE.parent / "build"
-CACHE = BUILD / "parity"
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "rushlight", "parity")
 PROGRAMS_PER_SEED = 2000
 # The files that decide what a recording holds.
 CORPUS_INPUTS = [
@@ -47,7 +47,8 @@ class Peer:
 
     def recording(self, name: str, command: list[str | Path], inputs: Iterable[Path]) -> Path:
         """The path of what `command` records, running it unless nothing has changed."""
-        digest = hashlib.sha256(repr([self.python, self.version, *map(str, command)]).encode())
+        words = [str(word).removeprefix(str(HERE)) for word in command]  # checkouts share it
+        digest = hashlib.sha256(repr([self.python, self.version, *words]).encode())
         for path in inputs:
             digest.update(path.read_bytes())
         target = CACHE / f"{digest.hexdigest()[:12]}-{name}"
