@@ -24,7 +24,7 @@ Tensor copy_data(HostObject data, const TensorOptions& options) {
 
 HostObject share_with_numpy(const Tensor& input, bool force) {
   if (input.requires_grad() && is_grad_enabled() && !force)
-    fail("numpy: Can't call numpy() on Tensor that requires grad; use tensor.detach().numpy()");
+    fail("numpy: Can't call numpy() on Tensor that requires grad; write x.detach().numpy()");
   return result(to_numpy(force ? resolve_conj(input.detach().cpu()) : input));
 }
 

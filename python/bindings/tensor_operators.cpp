@@ -211,9 +211,9 @@ Object truth_of(PyObject* self) {
 Scalar real_value(const char* op, PyObject* self) {
   const Tensor& tensor = tensor_of(self);
   if (tensor.numel() != 1) {
-    fail<ValueError>(
-        op, ": only one element tensors can be converted to Python scalars, but the shape is ",
-        tensor.shape(), "; use tolist()");
+    fail<ValueError>(op,
+                     ": only one element tensors can be converted to a number, but the shape is ",
+                     tensor.shape(), "; use tolist()");
   }
   const Scalar value = tensor.item();
   if (value.imag() != 0) fail(op, ": ", value, " has an imaginary part; use complex() or abs()");
@@ -234,9 +234,8 @@ Object int_of(PyObject* self) {
 Object index_of(PyObject* self) {
   const Tensor& tensor = tensor_of(self);
   if (tensor.numel() != 1 || is_inexact(tensor.dtype())) {
-    fail<TypeError>(
-        "only integer tensors of a single element can be converted to an index, but this one is ",
-        tensor.dtype(), tensor.shape());
+    fail<TypeError>("only integer tensors of a single element serve as an index, but this one is ",
+                    tensor.dtype(), tensor.shape());
   }
   return integer_object(tensor.item());
 }

@@ -170,7 +170,7 @@ def assert_close(
     """
     __tracebackhide__ = True
     if (rtol is None) != (atol is None):
-        raise ValueError("assert_close: Both 'rtol' and 'atol' must be either specified or omitted")
+        raise ValueError("assert_close: give both rtol and atol, or neither")
     tolerances = None if rtol is None or atol is None else (rtol, atol)
     checks = {
         "shape": True,

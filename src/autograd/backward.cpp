@@ -35,7 +35,7 @@ std::vector<Tensor> run(const char* op, TensorList outputs, TensorList gradients
     Edge edge = gradient_edge(outputs[i]);
     if (!edge) {
       fail(op, ": element ", i,
-           " of tensors does not require grad and does not have a grad_fn. Set requires_grad=True "
+           " of tensors does not require grad, and has no grad_fn. Set requires_grad=True "
            "on what it is computed from, "
            "and check for no_grad(), detach() or an integer dtype on the way");
     }

@@ -151,7 +151,7 @@ void check_writable(const char* op, const Tensor& target) {
   claim_memory(op, target);
   if (!target.is_contiguous() && is_expanded(target.geometry())) {
     fail(op,
-         ": more than one element of the written-to tensor refers to a single memory location "
+         ": several elements of the written-to tensor share a single memory location "
          "(shape ",
          target.shape(), ", strides ", target.stride(), "), as after expand(); clone() it first");
   }
@@ -163,7 +163,7 @@ void check_recordable_write(const char* op, const Tensor& target) {
   if (view && impl.view_origin != ViewOrigin::Ordinary) fail_view_origin(op, impl.view_origin);
   if (target.requires_grad() && !has_history(view ? *impl.base : impl)) {
     fail(op, ": ", view ? "a view of " : "",
-         "a leaf Variable that requires grad is being used in an in-place operation. "
+         "a leaf Variable that requires grad cannot take an in-place operation. "
          "To update a parameter, write inside `with torch.no_grad():`; otherwise clone() it first");
   }
   if (view && !impl.base->contiguous && may_self_overlap(impl.base->geometry)) {

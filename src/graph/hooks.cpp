@@ -22,7 +22,7 @@ Edge hook_site(const Tensor& tensor, HookStage stage) {
   Edge edge = gradient_edge(tensor);
   if (!edge) {
     fail(op,
-         ": cannot register a hook on a tensor that doesn't require gradient; call "
+         ": cannot register a hook, as the tensor doesn't require gradient; call "
          "requires_grad_() on it, or on what it is computed from");
   }
   if (accumulated && !tensor.is_leaf())

@@ -47,6 +47,6 @@ def set_default_tensor_type(t: Any) -> None:
     """Set the default dtype and device to those of a type such as DoubleTensor, or of its name."""
     device_type, dtype = _read_type(t)
     if not dtype.is_floating_point:
-        raise TypeError(f"only floating-point types are supported as the default type, not {dtype}")
+        raise TypeError(f"only floating-point types can be the default, not {dtype}")
     _types.set_default_device(None if device_type == "cpu" else device_type)
     _C.set_default_dtype(dtype)

@@ -26,7 +26,7 @@ def _as_tuple(name: str, what: str, value: object) -> tuple[Tensor, ...]:
     for entry in values:
         if not isinstance(entry, Tensor):
             raise TypeError(
-                f"{name}: {what} must be either a Tensor or a tuple of Tensors, not {type(entry)}"
+                f"{name}: {what} should hold Tensors, alone or in a tuple, not {type(entry)}"
             )
     return values
 

@@ -112,7 +112,7 @@ def _check_no_gradient_gives_none(
 
 def _check_inputs(variables: list[Tensor]) -> None:
     if not variables:
-        raise ValueError("gradcheck expects at least one input tensor to require gradient")
+        raise ValueError("gradcheck: at least one input must require a gradient")
     for number, x in enumerate(variables):
         if any(n > 1 and step == 0 for n, step in zip(x.shape, x.stride(), strict=True)):
             raise RuntimeError(f"gradcheck: input {number} has a stride of 0; call contiguous()")
@@ -151,8 +151,8 @@ def _check_jacobians(
                 )
             if not _C.allclose(analytical, numerical, rtol, atol):
                 raise GradcheckError(
-                    f"Jacobian mismatch for output {i} with respect to input {j},\n"
-                    f"numerical:{numerical}\nanalytical:{analytical}"
+                    f"Jacobian mismatch for output {i} with respect to input {j}.\n"
+                    f"Finite differences give {numerical}\nBackward gives {analytical}"
                 )
 
 

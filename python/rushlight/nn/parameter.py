@@ -43,14 +43,14 @@ class Parameter(Tensor, metaclass=_ParameterMeta):
         if cls is not Parameter or type(data) is Tensor or issubclass(type(data), Parameter):
             leaf: Self = Tensor._make_subclass(cls, data, requires_grad)
             return leaf
-        marked: Any = data.detach().requires_grad_(requires_grad)
+        marked = data.detach().requires_grad_(requires_grad)
         if type(marked) is not type(data):
             raise RuntimeError(
                 f"Parameter: detach() of a {type(data).__name__} must return that class, not"
                 f" {type(marked).__name__}"
             )
-        marked._is_param = True
-        return marked  # type: ignore[no-any-return]
+        vars(marked)["_is_param"] = True
+        return marked  # type: ignore[return-value]
 
     def __repr__(self) -> str:
         return f"Parameter containing:\n{Tensor._make_subclass(Tensor, self, self.requires_grad)!r}"
@@ -103,8 +103,8 @@ class _Uninitialized(Tensor):
     @property
     def shape(self) -> NoReturn:
         raise RuntimeError(
-            "Can't access the shape of an uninitialized parameter or buffer; call its lazy module"
-            " on an input first"
+            "an uninitialized parameter or buffer has no shape yet; call its lazy module on an"
+            " input first"
         )
 
     def __repr__(self) -> str:

@@ -54,8 +54,8 @@ Tensor cast(const Tensor& input, MemoryFormat format) {
 
 void check_same_device(const char* op, const Backend& backend, const Tensor& tensor) {
   if (&backend != &backend_of(tensor)) {
-    fail(op, ": Expected all tensors to be on the same device, but found ", backend.device(),
-         " and ", tensor.device(), "; move one with to()");
+    fail(op, ": Expected all tensors to be on the same device; they are on ", backend.device(),
+         " and ", tensor.device(), ", so move one with to()");
   }
 }
 

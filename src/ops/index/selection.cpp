@@ -109,8 +109,8 @@ class Selection {
     }
     if (const Dims earlier = index_shape_; !broadcast_into(index_shape_, part.shape())) {
       fail<IndexError>(
-          "index: shape mismatch: indexing tensors could not be broadcast together with shapes ",
-          earlier, " and ", part.shape(), show_broadcast(earlier, part.shape()));
+          "index: shape mismatch: indexing tensors could not be broadcast, having shapes ", earlier,
+          " and ", part.shape(), show_broadcast(earlier, part.shape()));
     }
     if (last_offsets_.defined()) offsets_ = offsets_ + last_offsets_;
     last_offsets_ = std::move(part);

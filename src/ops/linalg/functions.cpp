@@ -122,8 +122,7 @@ Tensor matrix_sqrth(const Tensor& A) {
 Polar polar(const Tensor& A) {
   check_matrices("linalg.polar", A);
   if (A.size(-2) < A.size(-1))
-    fail("linalg.polar: the input must have at least as many rows as columns, but its shape is ",
-         A.shape());
+    fail("linalg.polar: the input cannot be wider than it is tall, but its shape is ", A.shape());
   const HostCall call("linalg.polar", A);
   const Tensor a = call.enter(A);
   const auto [W, S, Vh] = linalg::svd(a.detach(), false);

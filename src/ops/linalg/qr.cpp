@@ -88,8 +88,7 @@ Tensor householder_product(const Tensor& A, const Tensor& tau) {
   constexpr const char* op = "linalg.householder_product";
   check_reflectors(op, A, tau);
   if (A.size(-2) < A.size(-1))
-    fail(op, ": the input must have at least as many rows as columns, but its shape is ",
-         A.shape());
+    fail(op, ": the input cannot be wider than it is tall, but its shape is ", A.shape());
   const HostCall call(op, A);
   const Tensor a = call.enter(A);
   const auto [V, T] = BlockReflector(a, call.enter(tau));

@@ -183,8 +183,8 @@ Tensor bincount(const Tensor& input, const OptionalTensor& weights, int64_t minl
     fail("bincount: only supports 1-d non-negative integral inputs, but got ", input.dtype(),
          input.shape());
   if (weights && weights->shape() != input.shape())
-    fail("bincount: weights should be 1-d and have the same length as input, but the shapes are ",
-         weights->shape(), " and ", input.shape());
+    fail("bincount: each element of input needs one weight, but the shapes are ", weights->shape(),
+         " and ", input.shape());
   if (input.numel() == 0) return zeros(minlength, {int64, input.device()});
   const auto highest = max(input).item<int64_t>();
   if (highest < 0 || highest == INT64_MAX)

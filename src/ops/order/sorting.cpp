@@ -148,8 +148,8 @@ Tensor quantile_of(const char* op, const Tensor& input, const Operand& q,
   } else if (method == "nearest") {
     values = at(round(ranks));
   } else {
-    fail(op, ": interpolation must be one of linear, lower, higher, midpoint or nearest, not '",
-         method, "'");
+    fail(op, ": interpolation must be linear, nearest, lower, higher or midpoint, not '", method,
+         "'");
   }
   Dims shape = plan.shape;
   if (shares.dim() > 0) shape.insert_at(0, shares.numel());

@@ -234,8 +234,7 @@ Tensor uniform_(const Tensor& input, double from, double to, const Generator* ge
   const bool fits = std::abs(from) <= largest && std::abs(to) <= largest && to - from <= largest;
   if (!fits)
     fail("uniform_: the range from ", from, " to ", to, " is out of bounds for ", input.dtype());
-  if (from > to)
-    fail("uniform_: expects to return a [from, to) range, but found from=", from, " > to=", to);
+  if (from > to) fail("uniform_: the range [from, to) is backward: from=", from, " > to=", to);
   return redraw("uniform_", "UniformBackward0", input,
                 [&] { return draw_uniform("uniform_", input, from, to, generator); });
 }

@@ -69,8 +69,8 @@ Tensor strips(const char* op, const Tensor& y, const Operand& x, int64_t dim) {
   Tensor points = x.tensor();
   if (points.dim() == 1) {
     if (points.numel() != y.shape()[dim])
-      fail(op, ": There must be one x value for each sample point, but there are ", points.numel(),
-           " for ", y.shape()[dim]);
+      fail(op, ": x needs a value for each sample point, but has ", points.numel(), " for ",
+           y.shape()[dim]);
     Dims along(y.dim(), 1);
     along[dim] = points.numel();
     points = reshape(points, along);

@@ -37,7 +37,7 @@ Tensor squared_deviations(const char* op, const Tensor& x, const Reduced& plan) 
 Tensor spread(const char* op, const Tensor& input, DimList dim, double correction, bool keepdim,
               bool root) {
   if (!is_inexact(input.dtype()))
-    fail(op, ": std and var only support floating point and complex dtypes, not ", input.dtype(),
+    fail(op, ": needs a floating point or complex dtype, not ", input.dtype(),
          "; call float() first");
   const Reduced plan(op, input, dim, keepdim);
   const double freedom = std::max(static_cast<double>(plan.count) - correction, 0.0);
@@ -134,7 +134,7 @@ MinMax aminmax(const Tensor& input, std::optional<int64_t> dim, bool keepdim) {
 Tensor cov(const Tensor& input, int64_t correction, const OptionalTensor& fweights,
            const OptionalTensor& aweights) {
   if (input.dim() > 2)
-    fail("cov: expected input to have two or fewer dimensions, but its shape is ", input.shape());
+    fail("cov: the input may have two dimensions at most, but its shape is ", input.shape());
   if (input.dtype() == bool_)
     fail<NotImplementedError>("cov: bool dtype is not supported; call float() first");
   const Tensor x = input.dim() < 2 ? reshape(input, {1, input.numel()}) : input;

@@ -111,20 +111,20 @@ def test_type_and_message(case):
 
 
 @pytest.mark.parametrize(
-    "mistake",
+    ("mistake", "kind", "words"),
     [
-        lambda x: x.__setitem__([0, 5], -1),
-        lambda x: x.__setitem__(0, [7, 8, "nine"]),
-        lambda x: x.__ifloordiv__(x[0][::-1].clone()),
-        lambda x: x.add_(0.5),
-        lambda x: torch.add(x[0], x[:, 0], out=x),
-        lambda x: torch.exp(x[0], out=x),
-        lambda x: torch.cat([x, x.T], out=x),
+        (lambda x: x.__setitem__([0, 5], -1), IndexError, "index 5 is out of bounds"),
+        (lambda x: x.__setitem__(0, [7, 8, "nine"]), ValueError, "dtype of str"),
+        (lambda x: x.__ifloordiv__(x[0][::-1].clone()), RuntimeError, "ZeroDivisionError"),
+        (lambda x: x.add_(0.5), RuntimeError, "float32 can't be cast"),
+        (lambda x: torch.add(x[0], x[:, 0], out=x), RuntimeError, "do not broadcast"),
+        (lambda x: torch.exp(x[0], out=x), RuntimeError, "float32 can't be cast"),
+        (lambda x: torch.cat([x, x.T], out=x), RuntimeError, "Sizes of tensors must match"),
     ],
 )
-def test_an_op_that_raises_changes_nothing(mistake, device):
+def test_an_op_that_raises_changes_nothing(mistake, kind, words, device):
     x = torch.tensor(counting(2, 3), device=device)
-    with pytest.raises((RuntimeError, IndexError, TypeError, ValueError)):
+    with pytest.raises(kind, match=words):
         mistake(x)
     assert_equal(x, counting(2, 3))
     assert x._version == 0

@@ -38,12 +38,22 @@ def test_wrappers_run_the_code_as_it_is():
     def square(x):
         return x @ x
 
-    assert square(torch.ones(2, 2, pin_memory=True).pin_memory()).dtype == torch.float32
+    x = torch.tensor([[1.0, 2.0], [3.0, 4.0]], pin_memory=True).pin_memory().requires_grad_()
+    y = square(x)
+    y.sum().backward()
+    assert y.tolist() == [[7, 10], [15, 22]]
+    assert x.grad.tolist() == [[7, 11], [9, 13]]
 
 
-def test_no_tensor_is_on_a_device_that_we_lack():
+@pytest.mark.parametrize("kind", ["xpu", "mps"])
+def test_a_device_that_we_lack_can_be_named_but_holds_no_tensor(kind):
     x = torch.ones(1)
-    assert not (x.is_xpu or x.is_mps or x.is_meta)
+    assert getattr(x, f"is_{kind}") is False
+    assert getattr(torch, kind).is_available() is False
+    assert torch.device(kind).type == kind and torch.device(kind) != x.device
+    for place in (x.to, lambda device: torch.ones(1, device=device)):
+        with pytest.raises(RuntimeError, match=kind):
+            place(kind)
 
 
 def test_absent_functions_raise_only_when_called():

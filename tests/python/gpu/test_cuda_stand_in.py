@@ -93,8 +93,8 @@ for mistake in (lambda: x + y, lambda: x.to("cuda:2")):
         " True torch.cuda.FloatTensor True",
         "tensor([1, 2], device='cuda:0') cuda:0 0",
         "cuda:1 [0.0, 1.0, 2.0, 3.0]",
-        "add: Expected all tensors to be on the same device, but found cuda:0 and cuda:1;"
-        " move one with to()",
+        "add: Expected all tensors to be on the same device; they are on cuda:0 and cuda:1,"
+        " so move one with to()",
         "invalid device ordinal: there is no cuda:2, since the last is cuda:1",
     ]
 

@@ -52,3 +52,11 @@ def test_the_old_format_and_plain_pickles_as_they_are_now_written():
     loaded = torch.load(file)
     assert repr(loaded) == repr(pickle.load(file))
     check(torch, loaded, OLD_DTYPES)
+
+
+@pytest.mark.parametrize(
+    ("module", "name"),
+    [("_shapes", "einsum"), ("_grad_mode", "no_grad"), ("_unique", "unique"), ("_lu", "lu")],
+)
+def test_functions_that_were_pickled_under_a_former_path(module, name):
+    assert pickle.loads(f"crushlight.{module}\n{name}\n.".encode()) is getattr(torch, name)

@@ -76,7 +76,7 @@ class Convertible:
         memory_format = options.pop("memory_format", None)
         if dtype is not None and not (dtype.is_floating_point or dtype.is_complex):
             raise TypeError(
-                f"nn.Module.to only accepts floating point or complex dtypes, not {dtype}"
+                f"Module.to: parameters need a floating point or complex dtype, not {dtype}"
             )
 
         def convert(tensor: Tensor) -> Tensor:

@@ -88,8 +88,8 @@ class _BackwardHooks:
             return (_watch((result,), self._enter) or (result,))[0]
         if not isinstance(result, tuple):
             warnings.warn(
-                "For backward hooks to be called, module output should be a Tensor or a tuple of"
-                f" Tensors, not {type(result).__name__}",
+                f"The module returned a {type(result).__name__}, so its backward hooks will not"
+                " run; return a Tensor, or a tuple of them",
                 stacklevel=4,
             )
             return result

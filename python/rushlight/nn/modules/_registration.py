@@ -105,7 +105,7 @@ class Hookable:
 
     def _add_backward_hook(self, hook: _Hook, prepend: bool, is_full: bool) -> RemovableHandle:
         if vars(self)["_backward_hooks"] and self._is_full_backward_hook != is_full:
-            raise RuntimeError("Cannot use both regular backward hooks and full backward hooks")
+            raise RuntimeError("Cannot use both regular and full backward hooks on one module")
         self._is_full_backward_hook = is_full
         return self._add_hook("_backward_hooks", hook, prepend)
 

@@ -116,7 +116,7 @@ class RNNBase(Module):
         if not 0 <= self.dropout <= 1:
             raise ValueError(f"dropout should be a number in range [0, 1], not {self.dropout}")
         if self.proj_size and self.mode != "LSTM":
-            raise ValueError("proj_size argument is only supported for LSTM, not RNN or GRU")
+            raise ValueError(f"{type(self).__name__}: only LSTM takes a proj_size")
         if not 0 <= self.proj_size < self.hidden_size:
             raise ValueError(f"proj_size must be from 0 to below hidden_size, not {self.proj_size}")
         if self.dropout and self.num_layers == 1:

@@ -341,9 +341,14 @@ class Transformer(Module):
     ) -> Any:
         batch = 0 if self.batch_first else 1
         if src.ndim == 3 and src.size(batch) != tgt.size(batch):
-            raise RuntimeError("the batch number of src and tgt must be equal")
+            raise RuntimeError(
+                f"Transformer: src has a batch of {src.size(batch)}, and tgt of {tgt.size(batch)}"
+            )
         if not src.size(-1) == tgt.size(-1) == self.d_model:
-            raise RuntimeError(f"the feature number of src and tgt must be d_model, {self.d_model}")
+            raise RuntimeError(
+                f"Transformer: d_model is {self.d_model}, but src has {src.size(-1)} features,"
+                f" and tgt {tgt.size(-1)}"
+            )
         memory = self.encoder(
             src, mask=src_mask, src_key_padding_mask=src_key_padding_mask, is_causal=src_is_causal
         )

@@ -116,7 +116,7 @@ class DistributedDataParallel(Module):
         self.device_type = self.device.type
         places = {parameter.device for parameter in parameters}
         if device_ids and len(device_ids) > 1:
-            raise ValueError(f"{NAME}: device_ids can only be None or contain a single element")
+            raise ValueError(f"{NAME}: device_ids may name one device at most, not {device_ids}")
         if (device_ids or output_device) and (self.device_type == "cpu" or len(places) > 1):
             raise ValueError(
                 f"{NAME}: device_ids and output_device are for a model on one GPU, but this one is"

@@ -76,11 +76,11 @@ def default_collate(batch: Any) -> Any:
     if isinstance(first, Sequence):
         if len(lengths := set(map(len, batch))) > 1:
             raise RuntimeError(
-                "default_collate: each element in list of batch should be of equal size, but the"
+                "default_collate: the lists in a batch should be of equal size, but the"
                 f" lengths are {sorted(lengths)}; pad them, or give the loader a collate_fn"
             )
         return _sequence_like(first, [default_collate(field) for field in zip(*batch, strict=True)])
     raise TypeError(
-        "default_collate: batch must contain tensors, numpy arrays, numbers, dicts or lists, not"
+        "default_collate: batch must contain tensors, arrays, numbers, dicts or lists, not"
         f" {getattr(first, 'dtype', type(first))}; convert it, or give the loader a collate_fn"
     )

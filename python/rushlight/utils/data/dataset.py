@@ -170,7 +170,7 @@ def random_split(
         lengths = _lengths_from(lengths, total)
     if sum(lengths) != total or any(length < 0 for length in lengths):
         raise ValueError(
-            f"random_split: Sum of input lengths does not equal the length of the input dataset:"
+            f"random_split: Sum of input lengths is not the dataset's:"
             f" {list(lengths)} must be counts that sum to {total}, or fractions that sum to 1"
         )
     order = _permutation(total, generator)

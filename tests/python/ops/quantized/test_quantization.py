@@ -167,37 +167,49 @@ def test_fake_quantization_per_channel_keeps_double_precision():
 
 
 REFUSED = [
-    lambda q: q + q,
-    lambda q: q.sum(),
-    lambda q: q.float(),
-    lambda q: q.tolist(),
-    lambda q: q.numpy(),
-    lambda q: q.__dlpack__(),
-    lambda q: q.view(torch.uint8),
-    lambda q: q.int_repr().view(q.dtype),
-    lambda q: q.as_strided((61,), (1,)),
-    lambda q: q.requires_grad_(),
-    lambda q: q.uniform_(),
-    lambda q: q.resize_(999),
-    lambda q: q.set_(q.untyped_storage()),
-    lambda q: q.int_repr().set_(q),
-    lambda q: q.q_per_channel_axis(),
-    lambda q: values()[q],
-    lambda q: values().copy_(q),
-    lambda q: torch.cat([q, values()]),
-    lambda q: torch.cat([values(), q]),
-    lambda q: torch.tensor([q, q]),
-    lambda q: torch.zeros(1, dtype=q.dtype),
-    lambda q: torch.quantize_per_tensor(q, 1, 0, q.dtype),
-    lambda q: torch.quantize_per_tensor(values(), 1, -1, q.dtype),
-    lambda q: torch.quantize_per_channel(values(), torch.ones(2), torch.ones(2), 0, q.dtype),
+    (lambda q: q + q, NotImplementedError, "not defined for quint4x2"),
+    (lambda q: q.sum(), NotImplementedError, "not defined for quint4x2"),
+    (lambda q: q.float(), RuntimeError, "cannot be cast to float32"),
+    (lambda q: q.tolist(), NotImplementedError, "not defined for quint4x2"),
+    (lambda q: q.numpy(), TypeError, "NumPy has no quint4x2"),
+    (lambda q: q.__dlpack__(), BufferError, "DLPack has no quint4x2"),
+    (lambda q: q.view(torch.uint8), NotImplementedError, "quint4x2 cannot be read as uint8"),
+    (lambda q: q.int_repr().view(q.dtype), NotImplementedError, "uint8 cannot be read as quint4x2"),
+    (lambda q: q.as_strided((61,), (1,)), RuntimeError, "storage of 60 elements"),
+    (lambda q: q.requires_grad_(), RuntimeError, "gradients, not quint4x2"),
+    (lambda q: q.uniform_(), NotImplementedError, "found quint4x2"),
+    (lambda q: q.resize_(999), NotImplementedError, "not defined for quint4x2"),
+    (lambda q: q.set_(q.untyped_storage()), NotImplementedError, "not defined for quint4x2"),
+    (lambda q: q.int_repr().set_(q), RuntimeError, "uint8 and quint4x2"),
+    (lambda q: q.q_per_channel_axis(), RuntimeError, "quantized per tensor"),
+    (lambda q: values()[q], IndexError, "not quint4x2"),
+    (lambda q: values().copy_(q), RuntimeError, "into a float32"),
+    (lambda q: torch.cat([q, values()]), NotImplementedError, "needs a quantized tensor"),
+    (lambda q: torch.cat([values(), q]), NotImplementedError, "not defined for quint4x2"),
+    (lambda q: torch.tensor([q, q]), NotImplementedError, "not defined for quint4x2"),
+    (lambda q: torch.zeros(1, dtype=q.dtype), NotImplementedError, "not defined for quint4x2"),
+    (
+        lambda q: torch.quantize_per_tensor(q, 1, 0, q.dtype),
+        RuntimeError,
+        "needs a floating-point tensor",
+    ),
+    (lambda q: torch.quantize_per_tensor(values(), 1, -1, q.dtype), RuntimeError, "from 0 to 15"),
+    (
+        lambda q: torch.quantize_per_channel(values(), torch.ones(2), torch.ones(2), 0, q.dtype),
+        RuntimeError,
+        "each of the 3 channels",
+    ),
 ]
 
 
-@pytest.mark.parametrize("call", REFUSED, ids=range(len(REFUSED)))
-def test_refusals(device, call):
-    with pytest.raises((RuntimeError, TypeError, IndexError, BufferError)):
-        call(per_tensor(torch.quint4x2, device))
+@pytest.mark.parametrize(("call", "kind", "words"), REFUSED, ids=range(len(REFUSED)))
+def test_a_refusal_names_its_cause_and_changes_nothing(device, call, kind, words):
+    q = per_tensor(torch.quint4x2, device)
+    before = q.dequantize()
+    with pytest.raises(kind, match=words) as caught:
+        call(q)
+    assert caught.type is kind
+    assert q.dequantize().equal(before)
 
 
 def test_storage_shows_the_integers(device):
