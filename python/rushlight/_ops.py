@@ -25,26 +25,26 @@ _LAYERS = """
 class Tag(enum.Enum):
     """Hints about an op, for PyTorch's compiler. An op keeps them, and runs the same."""
 
-    core = enum.auto()
-    cudagraph_unsafe = enum.auto()
-    data_dependent_output = enum.auto()
-    dynamic_output_shape = enum.auto()
-    flexible_layout = enum.auto()
-    generated = enum.auto()
-    inplace = enum.auto()
-    inplace_view = enum.auto()
-    maybe_aliasing_or_mutating = enum.auto()
-    needs_contiguous_strides = enum.auto()
-    needs_exact_strides = enum.auto()
-    needs_fixed_stride_order = enum.auto()
-    nondeterministic_bitwise = enum.auto()
-    nondeterministic_seeded = enum.auto()
-    out = enum.auto()
-    out_variant = enum.auto()
-    pointwise = enum.auto()
-    pt2_compliant_tag = enum.auto()
-    reduction = enum.auto()
-    view_copy = enum.auto()
+    core = 0
+    cudagraph_unsafe = 1
+    data_dependent_output = 2
+    dynamic_output_shape = 3
+    flexible_layout = 4
+    generated = 5
+    inplace = 6
+    inplace_view = 7
+    maybe_aliasing_or_mutating = 8
+    needs_contiguous_strides = 9
+    needs_exact_strides = 10
+    needs_fixed_stride_order = 11
+    nondeterministic_bitwise = 12
+    nondeterministic_seeded = 13
+    out = 14
+    out_variant = 15
+    pointwise = 16
+    pt2_compliant_tag = 17
+    reduction = 18
+    view_copy = 19
 
 
 class OpOverloadPacket:
