@@ -1,4 +1,5 @@
 // Losses that judge a score for each class.
+#include <numeric>
 #include <rushlight/special.h>
 #include <rushlight/statistics.h>
 
