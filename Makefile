@@ -45,7 +45,7 @@ test-build: build .venv/test.installed .venv/demo.installed
 	@$(bin)/cmake --build build --target cpp_tests
 
 test: test-build
-	$(python) -m pytest $(in_workers) $(PYTEST_OPTIONS)
+	$(python) -m pytest tests/python $(in_workers) $(PYTEST_OPTIONS)
 	@set -e; for set in $(instruction_sets); do \
 	  echo "== $$set"; RUSHLIGHT_ISA=$$set build/tests/cpp/cpp_tests; \
 	  [ $$set = $(lastword $(instruction_sets)) ] || \

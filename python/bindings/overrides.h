@@ -42,6 +42,7 @@ inline const ClassHooks& hooks_of(PyTypeObject* type) {
 bool holds_override(PyObject* sequence, int depth);
 
 [[gnu::always_inline]] inline bool has_override(std::span<PyObject* const> objects, int depth) {
+  // NOLINTNEXTLINE(readability-use-anyofallof): the library unrolls it, which slows every call
   for (PyObject* object : objects) {
     if (Py_TYPE(object) == tensor_type) continue;
     if (has_override(object) || (depth > 0 && is_list(object) && holds_override(object, depth)))

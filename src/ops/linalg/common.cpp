@@ -1,7 +1,6 @@
 #include "ops/linalg/common.h"
 
-namespace rushlight {
-namespace linalg {
+namespace rushlight::linalg {
 
 void check_matrices(const char* op, const Tensor& A) {
   if (A.dim() < 2)
@@ -112,6 +111,4 @@ void record_without_derivative(const char* op, const Recording& recording) {
   });
 }
 
-}  // namespace linalg
-
-}  // namespace rushlight
+}  // namespace rushlight::linalg
