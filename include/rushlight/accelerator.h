@@ -41,6 +41,8 @@ void set_current_device(Device device);
 
 /// Waits until the device has run everything that it was given.
 void synchronize(Device device);
+/// Whether this process has used a device of this type.
+bool is_initialized(DeviceType type);
 /// Waits for every device that has been used. A program need not call it before it exits.
 void synchronize_all() noexcept;
 

@@ -1,6 +1,7 @@
 // Element types and the rules that combine them.
 #pragma once
 
+#include <rushlight/float8.h>
 #include <rushlight/half.h>
 
 #include <array>
@@ -13,23 +14,28 @@
 namespace rushlight {
 
 // X(enumerator, C++ type, name, kind, prefix of the typed constructor)
-#define RUSHLIGHT_DTYPES(X)                                               \
-  X(Bool, bool, "bool", Bool, "Bool")                                     \
-  X(UInt8, uint8_t, "uint8", Integer, "Byte")                             \
-  X(Int8, int8_t, "int8", Integer, "Char")                                \
-  X(Int16, int16_t, "int16", Integer, "Short")                            \
-  X(Int32, int32_t, "int32", Integer, "Int")                              \
-  X(Int64, int64_t, "int64", Integer, "Long")                             \
-  X(UInt16, uint16_t, "uint16", Integer, "UInt16")                        \
-  X(UInt32, uint32_t, "uint32", Integer, "UInt32")                        \
-  X(UInt64, uint64_t, "uint64", Integer, "UInt64")                        \
-  X(Float16, Half, "float16", Float, "Half")                              \
-  X(BFloat16, BFloat16, "bfloat16", Float, "BFloat16")                    \
-  X(Float32, float, "float32", Float, "Float")                            \
-  X(Float64, double, "float64", Float, "Double")                          \
-  X(Complex32, ComplexHalf, "complex32", Complex, "ComplexHalf")          \
-  X(Complex64, std::complex<float>, "complex64", Complex, "ComplexFloat") \
-  X(Complex128, std::complex<double>, "complex128", Complex, "ComplexDouble")
+#define RUSHLIGHT_DTYPES(X)                                                      \
+  X(Bool, bool, "bool", Bool, "Bool")                                            \
+  X(UInt8, uint8_t, "uint8", Integer, "Byte")                                    \
+  X(Int8, int8_t, "int8", Integer, "Char")                                       \
+  X(Int16, int16_t, "int16", Integer, "Short")                                   \
+  X(Int32, int32_t, "int32", Integer, "Int")                                     \
+  X(Int64, int64_t, "int64", Integer, "Long")                                    \
+  X(UInt16, uint16_t, "uint16", Integer, "UInt16")                               \
+  X(UInt32, uint32_t, "uint32", Integer, "UInt32")                               \
+  X(UInt64, uint64_t, "uint64", Integer, "UInt64")                               \
+  X(Float16, Half, "float16", Float, "Half")                                     \
+  X(BFloat16, BFloat16, "bfloat16", Float, "BFloat16")                           \
+  X(Float32, float, "float32", Float, "Float")                                   \
+  X(Float64, double, "float64", Float, "Double")                                 \
+  X(Complex32, ComplexHalf, "complex32", Complex, "ComplexHalf")                 \
+  X(Complex64, std::complex<float>, "complex64", Complex, "ComplexFloat")        \
+  X(Complex128, std::complex<double>, "complex128", Complex, "ComplexDouble")    \
+  X(Float8E4M3FN, Float8E4M3FN, "float8_e4m3fn", Float, "Float8_e4m3fn")         \
+  X(Float8E5M2, Float8E5M2, "float8_e5m2", Float, "Float8_e5m2")                 \
+  X(Float8E4M3FNUZ, Float8E4M3FNUZ, "float8_e4m3fnuz", Float, "Float8_e4m3fnuz") \
+  X(Float8E5M2FNUZ, Float8E5M2FNUZ, "float8_e5m2fnuz", Float, "Float8_e5m2fnuz") \
+  X(Float8E8M0FNU, Float8E8M0FNU, "float8_e8m0fnu", Float, "Float8_e8m0fnu")
 
 // Integers that stand for real numbers; see quantization.h. They are stored, never computed with.
 #define RUSHLIGHT_QUANTIZED_DTYPES(X)               \
@@ -96,6 +102,11 @@ inline constexpr DType float64 = DType::Float64;
 inline constexpr DType complex32 = DType::Complex32;
 inline constexpr DType complex64 = DType::Complex64;
 inline constexpr DType complex128 = DType::Complex128;
+inline constexpr DType float8_e4m3fn = DType::Float8E4M3FN;
+inline constexpr DType float8_e5m2 = DType::Float8E5M2;
+inline constexpr DType float8_e4m3fnuz = DType::Float8E4M3FNUZ;
+inline constexpr DType float8_e5m2fnuz = DType::Float8E5M2FNUZ;
+inline constexpr DType float8_e8m0fnu = DType::Float8E8M0FNU;
 inline constexpr DType quint8 = DType::QUInt8;
 inline constexpr DType qint8 = DType::QInt8;
 inline constexpr DType qint32 = DType::QInt32;
@@ -116,6 +127,7 @@ constexpr const DTypeInfo& info(DType dtype) { return kDTypes[static_cast<size_t
 constexpr int64_t element_size(DType dtype) { return info(dtype).size; }
 constexpr Kind kind_of(DType dtype) { return info(dtype).kind; }
 constexpr bool is_floating_point(DType dtype) { return kind_of(dtype) == Kind::Float; }
+constexpr bool is_float8(DType dtype) { return is_floating_point(dtype) && info(dtype).size == 1; }
 constexpr bool is_complex(DType dtype) { return kind_of(dtype) == Kind::Complex; }
 constexpr bool is_quantized(DType dtype) { return kind_of(dtype) == Kind::Quantized; }
 constexpr bool is_unsigned(DType dtype) {
@@ -126,7 +138,8 @@ constexpr bool is_inexact(DType dtype) { return kind_of(dtype) >= Kind::Float; }
 /// Whether a result of one dtype may be written to another without dropping to a lower kind.
 constexpr bool can_cast(DType from, DType to) { return kind_of(from) <= kind_of(to); }
 
-/// The smallest dtype that holds the values of both. Throws for uint64 with a signed integer.
+/// The smallest dtype that holds the values of both. Throws for uint64 with a signed integer, and
+/// for an 8-bit float with any other dtype.
 DType promote_types(DType a, DType b);
 
 /// The dtype of tensors made from floating-point numbers: float32 at first.

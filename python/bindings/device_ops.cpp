@@ -66,6 +66,7 @@ void register_device_ops(OpTable& table) {
   const auto add = [&table](std::string_view signature, auto function) {
     table.add(signature, function, kFunction, "");
   };
+  add("_is_cuda_initialized()", [] { return is_initialized(DeviceType::Cuda); });
   table.add("get_default_device()", default_device, kFunction,
             "Where this thread's new tensors go when no device is named.");
   add("_exchange_default_device(device=None)", exchange_default_device);

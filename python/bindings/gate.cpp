@@ -2,6 +2,7 @@
 
 #include "core/profile.h"
 #include "recording.h"
+#include "tensor_object.h"
 
 namespace rushlight::python {
 namespace {
@@ -36,12 +37,17 @@ Object call_hooks(const Site& site, const Call& call, const Overriders& override
 Object compute(const char* op, const Call& call, int depth, Plain plain) {
   refuse_dispatch(op, call.all(), depth);
   const profile::Scope scope([op] { return op; });
+  if (traces_shapes) {
+    for (PyObject* argument : call.all())
+      profile::add_shape(is_tensor(argument) ? IntList(tensor_of(argument).shape()) : IntList());
+  }
   return plain.run(plain.closure);
 }
 
 }  // namespace
 
 int watchers = 0;
+bool traces_shapes = false;
 
 Object intercept(const Site& site, const Call& call, int depth, Plain plain) {
   if (site.audience != Site::Audience::Nobody && !take_skip()) {

@@ -31,6 +31,8 @@ struct Site {
 /// How many clients other than overrides are on, over all threads. The interpreter's lock guards
 /// it.
 extern int watchers;
+/// Whether the profiler wants the shape of each argument.
+extern bool traces_shapes;
 
 /// A borrowed function that runs the op itself.
 struct Plain {

@@ -98,15 +98,35 @@ Object describe_row(const profile::Report::value_type& row) {
               make_int(totals.allocating_calls));
 }
 
-void start_profile() {
-  watchers += profile::is_on() ? 0 : 1;
-  profile::start();
+// The profiler is one watcher, for as long as it keeps totals or a trace.
+template <class Change>
+void change_profiler(const Change& change) {
+  watchers -= profile::is_on() ? 1 : 0;
+  change();
+  watchers += profile::is_on() ? 1 : 0;
 }
 
+void start_profile() { change_profiler(profile::start); }
+
 HostObject stop_profile() {
-  watchers -= profile::is_on() ? 1 : 0;
-  return result(tuple_of(profile::stop(), describe_row));
+  profile::Report report;
+  change_profiler([&] { report = profile::stop(); });
+  return result(tuple_of(report, describe_row));
 }
+
+void set_tracing(bool traces, bool with_shapes) {
+  change_profiler([&] { profile::set_tracing(traces); });
+  traces_shapes = traces && with_shapes;
+}
+
+Object describe_event(const profile::Event& event) {
+  const auto describe_shape = [](const auto& shape) { return tuple_of(shape, make_int); };
+  return pack(make_string(event.name), make_int(static_cast<int64_t>(event.thread)),
+              make_int(event.started), make_int(event.ended), make_int(event.bytes),
+              tuple_of(event.shapes, describe_shape));
+}
+
+HostObject take_trace() { return result(tuple_of(profile::take_trace(), describe_event)); }
 
 }  // namespace
 
@@ -121,6 +141,8 @@ void register_inspection(OpTable& table) {
   table.add("_watch_writes(input)", watch_writes, kFunction, "");
   table.add("_describe_writer(input)", describe_writer, kFunction, "");
   table.add("_start_profile()", start_profile, kFunction, "");
+  table.add("_set_tracing(traces, with_shapes)", set_tracing, kFunction, "");
+  table.add("_take_trace()", take_trace, kFunction, "");
   table.add("_stop_profile()", stop_profile, kFunction, "");
 }
 

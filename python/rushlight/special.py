@@ -3,6 +3,11 @@
 from rushlight import _C
 from rushlight._imports import _lazy
 
+airy_ai = _C.special_airy_ai
+bessel_j0 = _C.special_bessel_j0
+bessel_j1 = _C.special_bessel_j1
+bessel_y0 = _C.special_bessel_y0
+bessel_y1 = _C.special_bessel_y1
 chebyshev_polynomial_t = _C.special_chebyshev_polynomial_t
 chebyshev_polynomial_u = _C.special_chebyshev_polynomial_u
 chebyshev_polynomial_v = _C.special_chebyshev_polynomial_v
@@ -34,12 +39,16 @@ logit = _C.special_logit
 logsumexp = _C.special_logsumexp
 modified_bessel_i0 = _C.special_modified_bessel_i0
 modified_bessel_i1 = _C.special_modified_bessel_i1
+modified_bessel_k0 = _C.special_modified_bessel_k0
+modified_bessel_k1 = _C.special_modified_bessel_k1
 multigammaln = _C.special_multigammaln
 ndtr = _C.special_ndtr
 ndtri = _C.special_ndtri
 polygamma = _C.special_polygamma
 psi = _C.special_psi
 round = _C.special_round
+scaled_modified_bessel_k0 = _C.special_scaled_modified_bessel_k0
+scaled_modified_bessel_k1 = _C.special_scaled_modified_bessel_k1
 shifted_chebyshev_polynomial_t = _C.special_shifted_chebyshev_polynomial_t
 shifted_chebyshev_polynomial_u = _C.special_shifted_chebyshev_polynomial_u
 shifted_chebyshev_polynomial_v = _C.special_shifted_chebyshev_polynomial_v

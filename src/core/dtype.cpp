@@ -11,6 +11,8 @@ std::atomic<DType> default_dtype{float32};
 DType promote_types(DType a, DType b) {
   if (a == b) return a;
   if (is_quantized(a) || is_quantized(b)) fail_quantized(is_quantized(a) ? a : b);
+  if (is_float8(a) || is_float8(b))
+    fail("Promotion for Float8 Types is refused, as of ", a, " with ", b, "; convert with to()");
   if (kind_of(a) < kind_of(b)) std::swap(a, b);
   if (is_complex(a) && is_inexact(b))
     return complex_dtype(promote_types(real_dtype(a), real_dtype(b)));
@@ -36,8 +38,9 @@ void fail_quantized(DType dtype) {
 DType get_default_dtype() { return default_dtype.load(std::memory_order_relaxed); }
 
 void set_default_dtype(DType dtype) {
-  if (!is_floating_point(dtype)) {
-    fail<TypeError>("set_default_dtype: the default must be a floating-point dtype, not ", dtype);
+  if (!is_floating_point(dtype) || is_float8(dtype)) {
+    fail<TypeError>("set_default_dtype: the default must be a floating-point dtype of 16 bits or ",
+                    "more, not ", dtype);
   }
   default_dtype.store(dtype, std::memory_order_relaxed);
 }

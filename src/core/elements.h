@@ -17,6 +17,9 @@ inline constexpr bool kIsComplex = is_complex(dtype_of<T>);
 template <class T>
 inline constexpr bool kIsHalf = std::is_same_v<T, Half> || std::is_same_v<T, BFloat16>;
 
+template <class T>
+inline constexpr bool kIsFloat8 = requires { T::format; };
+
 [[noreturn]] void fail_quantized(DType dtype);
 
 /// Calls `body.template operator()<T>()` with the element type of `dtype`.
@@ -37,6 +40,11 @@ constexpr DType compute_dtype(DType dtype) {
     case DType::Bool: return uint8;
     case DType::UInt16: return int32;
     case DType::UInt32: return int64;
+    case DType::Float8E4M3FN:
+    case DType::Float8E5M2:
+    case DType::Float8E4M3FNUZ:
+    case DType::Float8E5M2FNUZ:
+    case DType::Float8E8M0FNU:
     case DType::Float16:
     case DType::BFloat16: return float32;
     case DType::Complex32: return complex64;
@@ -63,6 +71,9 @@ constexpr DType complex_dtype(DType dtype) {
 /// The dtype that a plain number of this kind becomes.
 DType default_dtype_of(Kind kind);
 
+/// Of an 8-bit float.
+Float8Format format_of(DType dtype);
+
 /// Of an inexact dtype, or its parts.
 double largest_finite(DType dtype);
 
@@ -74,7 +85,7 @@ template <class To, class From>
 [[gnu::always_inline]] inline To element_cast(From value) {
   if constexpr (std::is_same_v<To, From>) {
     return value;
-  } else if constexpr (kIsHalf<From>) {
+  } else if constexpr (kIsHalf<From> || kIsFloat8<From>) {
     return element_cast<To>(static_cast<float>(value));
   } else if constexpr (std::is_same_v<From, ComplexHalf>) {
     return element_cast<To>(
@@ -88,7 +99,7 @@ template <class To, class From>
     return element_cast<To>(value.real());
   } else if constexpr (kIsComplex<To> && !kIsComplex<From>) {
     return To(static_cast<typename To::value_type>(value));
-  } else if constexpr (kIsHalf<To>) {
+  } else if constexpr (kIsHalf<To> || kIsFloat8<To>) {
     return To(static_cast<float>(value));
   } else if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To> &&
                        (sizeof(To) < 4 || std::is_same_v<To, uint32_t>)) {

@@ -1,11 +1,12 @@
 // Counting the time and memory of ops. While that is off, a Scope costs two branches.
 #pragma once
 
-#include <rushlight/storage.h>
+#include <rushlight/tensor.h>
 
 #include <atomic>
 #include <map>
 #include <string>
+#include <vector>
 
 namespace rushlight::profile {
 
@@ -18,9 +19,26 @@ struct Totals {
 /// By the op's name, and the line that called it.
 using Report = std::map<std::pair<std::string, SourceLine>, Totals>;
 
-/// Starts to count on every thread, from nothing.
+/// One call. Times are the steady clock's nanoseconds.
+struct Event {
+  std::string name;
+  uint64_t thread = 0;
+  int64_t started = 0;
+  int64_t ended = 0;
+  int64_t bytes = 0;
+  std::vector<std::vector<int64_t>> shapes;
+};
+
+// Totals and a trace are kept apart, and each covers every thread.
+
+/// Starts to count, from nothing.
 void start();
 Report stop();
+void set_tracing(bool traces);
+/// The calls that have ended since this was last called.
+std::vector<Event> take_trace();
+/// Describes the operands of this thread's innermost Scope.
+[[gnu::cold]] void add_shape(IntList shape);
 
 extern std::atomic<bool> is_counting;
 inline bool is_on() { return is_counting.load(std::memory_order_relaxed); }

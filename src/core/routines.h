@@ -1,5 +1,5 @@
-// What only a library computes: linear algebra, Fourier transforms and the incomplete gamma
-// function.
+// What only a library computes: linear algebra, Fourier transforms, and the incomplete gamma and
+// Bessel functions.
 #pragma once
 
 #include <rushlight/tensor.h>
@@ -82,6 +82,9 @@ struct GammaRoutines {
                      const Tensor& psi);
 };
 
+/// Those of kind K are times exp(x).
+enum class Bessel : uint8_t { J0, J1, Y0, Y1, ScaledK0, ScaledK1, AiryAi };
+
 struct Routines {
   lapack::Routines linalg;
   /// Both tensors are in single or double precision. If one is real, the other holds the first
@@ -89,6 +92,8 @@ struct Routines {
   void (*fourier_transform)(const Tensor& out, const Tensor& input, int64_t dim, bool forward,
                             double scale);
   GammaRoutines gamma;
+  /// For contiguous float64 tensors of one shape.
+  void (*bessel)(Bessel function, const Tensor& out, const Tensor& x);
 };
 
 /// Those of the tensor's device, or else the CPU's.

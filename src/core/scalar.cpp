@@ -6,7 +6,15 @@
 #include "core/fail.h"
 
 namespace rushlight {
+Float8Format format_of(DType dtype) {
+  return visit_dtype(dtype, []<class T> {
+    if constexpr (kIsFloat8<T>) return T::format;
+    return Float8Format{};
+  });
+}
+
 double largest_finite(DType dtype) {
+  if (is_float8(dtype)) return format_of(dtype).decode(format_of(dtype).largest);
   switch (real_dtype(dtype)) {
     case DType::Float16: return 65504;
     case DType::BFloat16: return 0x1.FEp127;

@@ -1,6 +1,7 @@
 #include "cpu/cpu_backend.h"
 
 #include "core/host_memory.h"
+#include "cpu/bessel.h"
 #include "cpu/fourier.h"
 #include "cpu/gamma.h"
 #include "cpu/lapack/routines.h"
@@ -37,7 +38,8 @@ const Routines* cpu::CpuBackend::routines() const {
                                     .least_squares = lapack::least_squares,
                                 },
                             .fourier_transform = fourier_transform,
-                            .gamma = gamma_routines()};
+                            .gamma = gamma_routines(),
+                            .bessel = bessel};
   return &all;
 }
 

@@ -86,7 +86,7 @@ bool move_run(const Run& run) {
 template <class T, Reduction kOp>
 bool combine_run(const Run& run) {
   using Wide = std::conditional_t<
-      kIsHalf<T>, float,
+      kIsHalf<T> || kIsFloat8<T>, float,
       std::conditional_t<std::is_same_v<T, ComplexHalf>, std::complex<float>, T>>;
   return walk<sizeof(T)>(run, [](std::byte* plain, std::byte* displaced, int64_t count) {
     T* totals = reinterpret_cast<T*>(displaced);

@@ -126,6 +126,12 @@ void set_current_device(Device device) {
 
 void synchronize(Device device) { backend_at(device).synchronize(); }
 
+bool is_initialized(DeviceType type) {
+  bool has_started = false;
+  for_each_started(type, [&](GpuBackend& /*backend*/) { has_started = true; });
+  return has_started;
+}
+
 void synchronize_all() noexcept {
   for (const DeviceType type : {DeviceType::Cuda, DeviceType::OpenCl}) {
     try {

@@ -9,8 +9,17 @@ namespace {
 // Empty for a quantized dtype, whose integers mean nothing on their own.
 std::optional<DLDataType> describe(DType dtype) {
   constexpr std::pair<std::string_view, DLDataTypeCode> kCodes[] = {
-      {"bool", kDLBool},   {"uint", kDLUInt},     {"int", kDLInt},
-      {"float", kDLFloat}, {"bfloat", kDLBfloat}, {"complex", kDLComplex}};
+      {"float8_e4m3fnuz", kDLFloat8_e4m3fnuz},
+      {"float8_e4m3fn", kDLFloat8_e4m3fn},
+      {"float8_e5m2fnuz", kDLFloat8_e5m2fnuz},
+      {"float8_e5m2", kDLFloat8_e5m2},
+      {"float8_e8m0fnu", kDLFloat8_e8m0fnu},
+      {"bool", kDLBool},
+      {"uint", kDLUInt},
+      {"int", kDLInt},
+      {"float", kDLFloat},
+      {"bfloat", kDLBfloat},
+      {"complex", kDLComplex}};
   for (const auto& [family, code] : kCodes) {
     if (info(dtype).name.starts_with(family))
       return DLDataType{static_cast<uint8_t>(code), static_cast<uint8_t>(8 * element_size(dtype)),

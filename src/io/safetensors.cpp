@@ -18,10 +18,25 @@ static_assert(std::endian::native == std::endian::little);
 constexpr int64_t kLengthBytes = 8;
 constexpr int64_t kMostHeaderBytes = 100'000'000;  // the format's own limit
 constexpr std::string_view kMetadata = "__metadata__";
-constexpr std::pair<std::string_view, DType> kNames[] = {
-    {"BOOL", bool_},    {"U8", uint8},    {"I8", int8},     {"U16", uint16},   {"I16", int16},
-    {"U32", uint32},    {"I32", int32},   {"U64", uint64},  {"I64", int64},    {"F16", float16},
-    {"BF16", bfloat16}, {"F32", float32}, {"F64", float64}, {"C64", complex64}};
+constexpr std::pair<std::string_view, DType> kNames[] = {{"BOOL", bool_},
+                                                         {"U8", uint8},
+                                                         {"I8", int8},
+                                                         {"U16", uint16},
+                                                         {"I16", int16},
+                                                         {"U32", uint32},
+                                                         {"I32", int32},
+                                                         {"U64", uint64},
+                                                         {"I64", int64},
+                                                         {"F16", float16},
+                                                         {"BF16", bfloat16},
+                                                         {"F32", float32},
+                                                         {"F64", float64},
+                                                         {"C64", complex64},
+                                                         {"F8_E4M3", float8_e4m3fn},
+                                                         {"F8_E5M2", float8_e5m2},
+                                                         {"F8_E4M3FNUZ", float8_e4m3fnuz},
+                                                         {"F8_E5M2FNUZ", float8_e5m2fnuz},
+                                                         {"F8_E8M0", float8_e8m0fnu}};
 
 void check_header_size(int64_t size) {
   if (size > kMostHeaderBytes)

@@ -9,6 +9,7 @@
   X(rushlight, logic)                         \
   X(rushlight, special)                       \
   X(rushlight, incomplete_gamma)              \
+  X(rushlight, bessel)                        \
   X(rushlight, ternary)                       \
   X(rushlight, unary)                         \
   X(rushlight, copies)                        \

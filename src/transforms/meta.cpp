@@ -116,7 +116,8 @@ class MetaBackend final : public Backend {
                                     auto...) { return codes_for(a); },
             },
         .fourier_transform = skip,
-        .gamma = {skip, skip, skip}};
+        .gamma = {skip, skip, skip},
+        .bessel = skip};
     return &kSkipped;
   }
 

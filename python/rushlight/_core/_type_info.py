@@ -7,8 +7,18 @@ import math
 from rushlight import _C
 from rushlight._core import _dtypes, _types
 
-# The bits of the exponent, and those stored of the significand.
-_FLOAT_BITS = {"float16": (5, 10), "bfloat16": (8, 7), "float32": (8, 23), "float64": (11, 52)}
+# The bits in all, those stored of the significand, the least exponent, and the largest number.
+_FLOATS = {
+    "float8_e4m3fn": (8, 3, -6, 448.0),
+    "float8_e4m3fnuz": (8, 3, -7, 240.0),
+    "float8_e5m2": (8, 2, -14, 57344.0),
+    "float8_e5m2fnuz": (8, 3, -15, 57344.0),  # it stores 2, but PyTorch gives the eps of 3
+    "float8_e8m0fnu": (8, 0, -127, 2.0**127),
+    "float16": (16, 10, -14, 65504.0),
+    "bfloat16": (16, 7, -126, float.fromhex("0x1.fep127")),
+    "float32": (32, 23, -126, float.fromhex("0x1.fffffep127")),
+    "float64": (64, 52, -1022, float.fromhex("0x1.fffffffffffffp1023")),
+}
 _REAL_PART = {"complex32": "float16", "complex64": "float32", "complex128": "float64"}
 _PYTHON_TYPES = {int: _dtypes.int64, float: _dtypes.float64, complex: _dtypes.complex128}
 
@@ -41,15 +51,12 @@ class finfo(_Limits):
     def __init__(self, type: _types.dtype | type | None = None) -> None:
         name = _name_of(_C.get_default_dtype() if type is None else type)
         self.dtype = _REAL_PART.get(name, name)
-        if self.dtype not in _FLOAT_BITS:
+        if self.dtype not in _FLOATS:
             raise TypeError(f"finfo requires a floating point input type, not {type}; see iinfo")
-        exponent, significand = _FLOAT_BITS[self.dtype]
-        bias = 2 ** (exponent - 1) - 1
-        self.bits = 1 + exponent + significand
+        self.bits, significand, least_exponent, self.max = _FLOATS[self.dtype]
         self.eps = math.ldexp(1, -significand)
-        self.max = math.ldexp(2 - self.eps, bias)
-        self.min = -self.max
-        self.smallest_normal = self.tiny = math.ldexp(1, 1 - bias)
+        self.smallest_normal = self.tiny = math.ldexp(1, least_exponent)
+        self.min = -self.max if significand else self.tiny
         self.resolution = float(f"1e-{int(significand * math.log10(2))}")
 
 

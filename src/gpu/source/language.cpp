@@ -32,11 +32,44 @@ FUNCTION u16 bfloat_bits(float x) {
 #define AT(Type, buffer, offset) (*(GLOBAL Type*)(buffer + (offset)))
 )";
 
+// As in src/core/float8.cpp. The last five arguments are those of a Float8Format.
+constexpr std::string_view kFloat8 = R"(
+FUNCTION float two_to_the(int exponent) { return float_value((u32)(exponent + 127) << 23); }
+FUNCTION u8 float8_bits(float x, int fraction, int bias, int largest, int overflow, int nan) {
+  const u32 word = float_bits(x), magnitude = word & 0x7FFFFFFF;
+  int code = isnan(x) ? nan : overflow;
+  if (magnitude < 0x7F800000) {
+    int exponent = (int)(magnitude >> 23) - 127;
+    if (exponent < 1 - bias) exponent = 1 - bias;
+    const int steps = (int)rint(ldexp(float_value(magnitude), fraction - exponent));
+    code = ((exponent + bias - 1) << fraction) + steps;
+    if (code > largest) code = overflow;
+  }
+  return word != magnitude && (code != 0 || nan != 0x80) && largest < 0x80 ? code | 0x80 : code;
+}
+FUNCTION float float8_value(u8 code, int fraction, int bias, int largest, int overflow, int nan) {
+  if (code == nan) return NOT_A_NUMBER;
+  if (largest >= 0x80) return code == 0 ? float_value(0x400000) : two_to_the(code - bias);
+  const int rest = code & 0x7F, below = rest >> fraction == 0 ? 0 : (rest >> fraction) - 1;
+  float magnitude = (rest - (below << fraction)) * two_to_the(below + 1 - bias - fraction);
+  if (rest > largest) magnitude = rest == overflow ? INFINITE : NOT_A_NUMBER;
+  return code >= 0x80 ? -magnitude : magnitude;
+}
+)";
+
+std::string float8_call(std::string_view function, const std::string& value, DType dtype) {
+  const Float8Format format = format_of(dtype);
+  return join({function, value, ", ", format.fraction_bits, ", ", format.bias, ", ",
+               int{format.largest}, ", ", int{format.overflow}, ", ", int{format.nan}, ")"});
+}
+
 std::string real_cast(DType to, DType from, std::string value) {
   if (to == from) return value;
   if (from == bool_) value = join({"(", value, " != 0)"});
   if (from == float16) value = join({"half_value(", value, ")"});
   if (from == bfloat16) value = join({"bfloat_value(", value, ")"});
+  if (is_float8(from)) value = float8_call("float8_value(", value, from);
+  if (is_float8(to)) return float8_call("float8_bits((float)", value, to);
   if (to == bool_) return join({"(", value, " != 0)"});
   if (to == float16) return join({"half_bits((float)", value, ")"});
   if (to == bfloat16) return join({"bfloat_bits((float)", value, ")"});
@@ -66,6 +99,7 @@ std::string compute_types(DType compute) {
 }  // namespace
 
 std::string_view type_name(DType dtype) {
+  if (is_float8(dtype)) return "u8";
   switch (dtype) {
     case DType::Bool:
     case DType::UInt8: return "u8";
@@ -111,6 +145,7 @@ std::string whole_source(const Recipe& recipe, bool has_float64) {
       join({"#define GROUP_SIZE ", kGroupSize, "\n#define LANES ", recipe.lanes, kBasics,
             has_float64 ? "COMPLEX(c128, double)\ntypedef double Widest;\n"
                         : "#define double missing\ntypedef float Widest;\n"});
+  if (std::ranges::any_of(recipe.stored, is_float8)) source += kFloat8;
   source += compute_types(recipe.compute);
   for (size_t buffer = 0; buffer < kMaxOperands; ++buffer) source += buffer_types(recipe, buffer);
   return source + walk_source(recipe) + recipe.write(recipe);

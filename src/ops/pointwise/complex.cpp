@@ -15,7 +15,8 @@ Tensor retyped_view(const Tensor& input, Geometry&& geometry, DType dtype) {
 }
 
 void check_parts(const char* op, const Tensor& first, const Tensor& second) {
-  if (!first.is_floating_point() || first.dtype() == bfloat16 || second.dtype() != first.dtype()) {
+  if (real_dtype(complex_dtype(first.dtype())) != first.dtype() ||
+      second.dtype() != first.dtype()) {
     fail(op,
          ": Expected both inputs to be float16, float32 or float64 tensors of one dtype, but they "
          "are ",
@@ -50,7 +51,7 @@ Tensor view_as_real(const Tensor& input) {
 }
 
 Tensor view_as_complex(const Tensor& input) {
-  if (!input.is_floating_point() || input.dtype() == bfloat16)
+  if (real_dtype(complex_dtype(input.dtype())) != input.dtype())
     fail("view_as_complex: needs a float16, float32 or float64 tensor, not ", input.dtype());
   Geometry geometry = input.geometry();
   if (input.dim() == 0 || geometry.sizes.back() != 2)

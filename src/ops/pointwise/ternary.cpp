@@ -25,7 +25,7 @@ Tensor as_tensor_like(const Operand& operand, const Tensor& model) {
 }
 
 DType integer_of_size(DType dtype) {
-  if (element_size(dtype) == 2) return int16;
+  if (element_size(dtype) <= 2) return element_size(dtype) == 1 ? int8 : int16;
   return element_size(dtype) == 4 ? int32 : int64;
 }
 

@@ -1,7 +1,7 @@
 // For ops that a CPU library computes, in single or double precision only.
 //
 // Note [Ops that run on the host]
-// LAPACK, Fourier transforms and the incomplete gamma function are a backend's `Routines`. No GPU
+// LAPACK, Fourier transforms and some special functions are a backend's `Routines`. No GPU
 // has them, so there an op copies its operands to the CPU, and its results back.
 #pragma once
 

@@ -1,7 +1,8 @@
 // Losses that judge a score for each class.
-#include <numeric>
 #include <rushlight/special.h>
 #include <rushlight/statistics.h>
+
+#include <numeric>
 
 #include "core/fused/losses.h"
 #include "ops/index/along.h"
