@@ -9,9 +9,7 @@ from rushlight._core._tensor import Tensor
 from rushlight.distributions import constraints
 from rushlight.distributions._categories import Categorical
 from rushlight.distributions.distribution import Distribution, _Shape
-from rushlight.distributions.utils import (
-    _sum_rightmost,
-)
+from rushlight.distributions.utils import _sum_rightmost, lazy_property
 
 
 class Independent(Distribution):
@@ -34,12 +32,18 @@ class Independent(Distribution):
             )
         self.base_dist = base_distribution
         self.reinterpreted_batch_ndims = reinterpreted_batch_ndims
-        self.has_rsample = base_distribution.has_rsample
-        self.has_enumerate_support = (
-            base_distribution.has_enumerate_support and not reinterpreted_batch_ndims
-        )
         cut = len(batch) - reinterpreted_batch_ndims
         super().__init__(batch[:cut], batch[cut:] + base_distribution.event_shape, validate_args)
+
+    @lazy_property
+    def has_rsample(self) -> bool:
+        """Whether the base distribution has."""
+        return self.base_dist.has_rsample
+
+    @lazy_property
+    def has_enumerate_support(self) -> bool:
+        """Whether the base distribution has, and its events are kept."""
+        return self.base_dist.has_enumerate_support and not self.reinterpreted_batch_ndims
 
     @constraints.dependent_property
     def support(self) -> constraints.Constraint:
@@ -79,20 +83,6 @@ class Independent(Distribution):
         return f"{type(self).__name__}({self.base_dist}, {self.reinterpreted_batch_ndims})"
 
 
-class _MixtureSupport(constraints.Constraint):
-    """The values that every component accepts."""
-
-    def __init__(self, base_constraint: constraints.Constraint) -> None:
-        self.base_constraint = base_constraint
-        self.is_discrete, self.event_dim = base_constraint.is_discrete, base_constraint.event_dim
-
-    def check(self, value: Tensor) -> Tensor:
-        return self.base_constraint.check(value.unsqueeze(-1 - self.event_dim)).all(-1)
-
-    def __repr__(self) -> str:
-        return f"MixtureSameFamilyConstraint({self.base_constraint})"
-
-
 class MixtureSameFamily(Distribution):
     """Draws from one component, which a Categorical picks along their last batch dimension."""
 
@@ -123,7 +113,7 @@ class MixtureSameFamily(Distribution):
     @constraints.dependent_property
     def support(self) -> constraints.Constraint:
         """The values that the components can take."""
-        return _MixtureSupport(self.component_distribution.support)
+        return constraints.MixtureSameFamilyConstraint(self.component_distribution.support)
 
     @property
     def mean(self) -> Tensor:

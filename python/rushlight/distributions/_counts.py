@@ -10,6 +10,7 @@ from rushlight._core._tensor import Tensor
 from rushlight._core._type_info import finfo
 from rushlight.distributions import constraints
 from rushlight.distributions.distribution import Distribution, _Shape
+from rushlight.distributions.exp_family import ExponentialFamily
 from rushlight.distributions.utils import (
     _doubled,
     _log_chance,
@@ -48,6 +49,10 @@ class _Trials(Distribution):
         """The log-odds of success in one trial."""
         success, failure = self._log_chances()
         return success - failure
+
+    @property
+    def _param(self) -> Tensor:
+        return self.probs if self._given == "probs" else self.logits
 
     @property
     def param_shape(self) -> _C.Size:
@@ -91,7 +96,7 @@ def _log_of_sequence(logs: tuple[Tensor, Tensor], successes: Tensor, failures: T
     return _C._weighed(logs[0], successes) + _C._weighed(logs[1], failures)
 
 
-class Bernoulli(_Trials):
+class Bernoulli(_Trials, ExponentialFamily):
     """1 with chance `probs`, and otherwise 0."""
 
     support = constraints.boolean
@@ -120,6 +125,16 @@ class Bernoulli(_Trials):
 
     def enumerate_support(self, expand: bool = True) -> Tensor:
         return self._enumerated(getattr(self, self._given).new_tensor([0, 1]), expand)
+
+    @property
+    def _natural_params(self) -> tuple[Tensor, ...]:
+        return (self.logits,)
+
+    def _log_normalizer(self, *natural: Tensor) -> Tensor:
+        (logits,) = natural
+        return _softplus(logits)
+
+    _mean_carrier_measure = 0
 
 
 class Geometric(_Trials):
@@ -267,7 +282,7 @@ class NegativeBinomial(_Trials):
         return _narrowed(orders + sequence, self.total_count, value)
 
 
-class Poisson(Distribution):
+class Poisson(ExponentialFamily):
     """The number of independent events, of which `rate` are expected."""
 
     arg_constraints = {"rate": constraints.nonnegative}
@@ -297,3 +312,11 @@ class Poisson(Distribution):
         given = broadcast_all(self.rate, self._checked(value))
         rate, count = map(_doubled, given)
         return _narrowed(count.xlogy(rate) - rate - (count + 1).lgamma(), *given)
+
+    @property
+    def _natural_params(self) -> tuple[Tensor, ...]:
+        return (self.rate.log(),)
+
+    def _log_normalizer(self, *natural: Tensor) -> Tensor:
+        (log_rate,) = natural
+        return log_rate.exp()

@@ -9,10 +9,11 @@ from rushlight._core._tensor import Tensor
 from rushlight._core._type_info import finfo
 from rushlight.distributions import constraints
 from rushlight.distributions.distribution import Distribution, _Shape
+from rushlight.distributions.exp_family import ExponentialFamily
 from rushlight.distributions.utils import _doubled, _narrowed, broadcast_all
 
 
-class Exponential(Distribution):
+class Exponential(ExponentialFamily):
     """The wait for an event that happens `rate` times per unit of time."""
 
     arg_constraints = {"rate": constraints.positive}
@@ -51,8 +52,18 @@ class Exponential(Distribution):
     def entropy(self) -> Tensor:
         return 1 - self.rate.log()
 
+    @property
+    def _natural_params(self) -> tuple[Tensor, ...]:
+        return (-self.rate,)
 
-class Gamma(Distribution):
+    def _log_normalizer(self, *natural: Tensor) -> Tensor:
+        (slope,) = natural
+        return -(-slope).log()
+
+    _mean_carrier_measure = 0
+
+
+class Gamma(ExponentialFamily):
     """A density in proportion to `x ** (concentration - 1) * exp(-rate * x)`."""
 
     arg_constraints = {"concentration": constraints.positive, "rate": constraints.positive}
@@ -97,6 +108,16 @@ class Gamma(Distribution):
         return (
             _narrowed(a + a.lgamma() + (1 - a) * a.digamma(), self.concentration) - self.rate.log()
         )
+
+    @property
+    def _natural_params(self) -> tuple[Tensor, ...]:
+        return self.concentration - 1, -self.rate
+
+    def _log_normalizer(self, *natural: Tensor) -> Tensor:
+        power, slope = natural
+        return (power + 1).lgamma() - (power + 1) * (-slope).log()
+
+    _mean_carrier_measure = 0
 
 
 class Chi2(Gamma):
@@ -170,7 +191,7 @@ class StudentT(Distribution):
         return self.scale.log() + _narrowed(standard, self.df)
 
 
-class Dirichlet(Distribution):
+class Dirichlet(ExponentialFamily):
     """Vectors of shares that sum to 1, in proportion to `concentration` on average."""
 
     arg_constraints = {"concentration": constraints.independent(constraints.positive, 1)}
@@ -214,7 +235,7 @@ class Dirichlet(Distribution):
         moment = ((_doubled(self.concentration) - 1) * self._mean_log()).sum(-1)
         return _narrowed(self._log_area() - moment, self.concentration)
 
-    # These three give double precision.
+    # The next three give double precision.
 
     def _log_density(self, shares: Tensor) -> Tensor:
         return (_doubled(self.concentration) - 1).xlogy(shares).sum(-1) - self._log_area()
@@ -227,8 +248,16 @@ class Dirichlet(Distribution):
         a = _doubled(self.concentration)
         return a.digamma() - a.sum(-1, True).digamma()
 
+    @property
+    def _natural_params(self) -> tuple[Tensor, ...]:
+        return (self.concentration,)
 
-class Beta(Distribution):
+    def _log_normalizer(self, *natural: Tensor) -> Tensor:
+        (a,) = natural
+        return a.lgamma().sum(-1) - a.sum(-1).lgamma()
+
+
+class Beta(ExponentialFamily):
     """The first share of a Dirichlet of two: a number between 0 and 1."""
 
     arg_constraints = {
@@ -281,3 +310,11 @@ class Beta(Distribution):
 
     def entropy(self) -> Tensor:
         return self._dirichlet.entropy()
+
+    @property
+    def _natural_params(self) -> tuple[Tensor, ...]:
+        return self.concentration1, self.concentration0
+
+    def _log_normalizer(self, *natural: Tensor) -> Tensor:
+        a, b = natural
+        return a.lgamma() + b.lgamma() - (a + b).lgamma()

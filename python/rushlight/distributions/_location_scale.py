@@ -9,6 +9,7 @@ from rushlight._core._tensor import Tensor
 from rushlight._core._type_info import finfo
 from rushlight.distributions import constraints
 from rushlight.distributions.distribution import Distribution, _Shape
+from rushlight.distributions.exp_family import ExponentialFamily
 from rushlight.distributions.utils import (
     broadcast_all,
 )
@@ -42,7 +43,7 @@ class _LocationScale(Distribution):
         return (self._checked(value) - self.loc) / self.scale
 
 
-class Normal(_LocationScale):
+class Normal(_LocationScale, ExponentialFamily):
     """The Gaussian of mean `loc` and standard deviation `scale`."""
 
     @property
@@ -73,6 +74,16 @@ class Normal(_LocationScale):
 
     def entropy(self) -> Tensor:
         return self.scale.log() + (0.5 + _LOG_ROOT_TWO_PI)
+
+    @property
+    def _natural_params(self) -> tuple[Tensor, ...]:
+        return self.loc / self.variance, -0.5 / self.variance
+
+    def _log_normalizer(self, *natural: Tensor) -> Tensor:
+        slope, curve = natural
+        return (-math.pi / curve).log() / 2 - slope.square() / (4 * curve)
+
+    _mean_carrier_measure = 0
 
 
 class Laplace(_LocationScale):

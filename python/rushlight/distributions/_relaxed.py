@@ -68,7 +68,6 @@ class ExpRelaxedCategorical(_Tally):
 
 
 class _Relaxed(TransformedDistribution):
-    has_rsample = True
     base_dist: LogitRelaxedBernoulli | ExpRelaxedCategorical
 
     @property

@@ -12,9 +12,7 @@ from rushlight._core._tensor import Tensor
 from rushlight.distributions import constraints
 from rushlight.distributions.constraints import _with_event_dim
 from rushlight.distributions.distribution import _Shape
-from rushlight.distributions.utils import (
-    _sum_rightmost,
-)
+from rushlight.distributions.utils import _sum_rightmost, lazy_property
 
 
 class Transform:
@@ -27,7 +25,8 @@ class Transform:
     bijective: Any = False
     domain: Any
     codomain: Any
-    _last: tuple[Any, Any] = (None, None)
+    _inv: Any = None
+    _cached_x_y: tuple[Any, Any] = (None, None)
 
     def __init__(self, cache_size: int = 0) -> None:
         if cache_size not in (0, 1):
@@ -56,9 +55,9 @@ class Transform:
     def __call__(self, x: Tensor) -> Tensor:
         if not self._cache_size:
             return self._call(x)
-        last = self._last
+        last = self._cached_x_y
         if x is not last[0]:
-            last = self._last = x, self._call(x)
+            last = self._cached_x_y = x, self._call(x)
         result: Tensor = last[1]
         return result
 
@@ -110,9 +109,9 @@ class Transform:
     def _inv_call(self, y: Tensor) -> Tensor:
         if not self._cache_size:
             return self._inverse(y)
-        last = self._last
+        last = self._cached_x_y
         if y is not last[1]:
-            last = self._last = self._inverse(y), y
+            last = self._cached_x_y = self._inverse(y), y
         result: Tensor = last[0]
         return result
 
@@ -121,8 +120,22 @@ class _InverseTransform(Transform):
     def __init__(self, transform: Transform) -> None:
         super().__init__()
         self._original = transform
-        self.domain, self.codomain = transform.codomain, transform.domain
-        self.bijective = transform.bijective
+
+    @property
+    def _inv(self) -> Transform:
+        return self._original
+
+    @constraints.dependent_property
+    def domain(self) -> Any:
+        return self._original.codomain
+
+    @constraints.dependent_property
+    def codomain(self) -> Any:
+        return self._original.domain
+
+    @property
+    def bijective(self) -> Any:
+        return self._original.bijective
 
     @property
     def inv(self) -> Transform:
@@ -163,14 +176,30 @@ class ComposeTransform(Transform):
     def __init__(self, parts: Sequence[Transform], cache_size: int = 0) -> None:
         super().__init__()
         self.parts = [part.with_cache(cache_size) if cache_size else part for part in parts]
-        self.bijective = all(part.bijective for part in parts)
+
+    def _event_dims(self) -> tuple[int, int]:
         taken = added = 0
-        for part in parts:
+        for part in self.parts:
             taken = max(taken, part.domain.event_dim - added)
             added += part.codomain.event_dim - part.domain.event_dim
-        real = constraints.real
-        self.domain = _with_event_dim(parts[0].domain if parts else real, taken)
-        self.codomain = _with_event_dim(parts[-1].codomain if parts else real, taken + added)
+        return taken, taken + added
+
+    @lazy_property
+    def bijective(self) -> bool:
+        """Whether every part is."""
+        return all(part.bijective for part in self.parts)
+
+    @lazy_property
+    def domain(self) -> Any:
+        """That of the first part, over events that are large enough for all."""
+        first = self.parts[0].domain if self.parts else constraints.real
+        return _with_event_dim(first, self._event_dims()[0])
+
+    @lazy_property
+    def codomain(self) -> Any:
+        """The same for the last part."""
+        last = self.parts[-1].codomain if self.parts else constraints.real
+        return _with_event_dim(last, self._event_dims()[1])
 
     @property
     def inv(self) -> Transform:

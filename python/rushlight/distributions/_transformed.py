@@ -25,6 +25,7 @@ from rushlight.distributions.utils import (
     _sum_rightmost,
     broadcast_all,
     euler_constant,
+    lazy_property,
 )
 
 
@@ -61,9 +62,13 @@ class TransformedDistribution(Distribution):
         if taken > base_event_dim:
             base = Independent(base, taken - base_event_dim)
         self.base_dist: Any = base
-        self.has_rsample = base.has_rsample
         cut = len(shape) - given - max(base_event_dim - taken, 0)
         super().__init__(shape[:cut], shape[cut:], validate_args)
+
+    @lazy_property
+    def has_rsample(self) -> bool:
+        """Whether the base distribution has."""
+        return bool(self.base_dist.has_rsample)
 
     @constraints.dependent_property
     def support(self) -> Any:
@@ -111,7 +116,6 @@ class LogNormal(TransformedDistribution):
 
     arg_constraints = Normal.arg_constraints
     support = constraints.positive
-    has_rsample = True
     base_dist: Normal
 
     def __init__(
@@ -150,7 +154,6 @@ class _Folded(TransformedDistribution):
 
     arg_constraints = {"scale": constraints.positive}
     support = constraints.nonnegative
-    has_rsample = True
     base_dist: Normal | Cauchy
     _unfolded: type[Normal | Cauchy]
 

@@ -2,11 +2,47 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from rushlight import _C
 from rushlight._core._tensor import Tensor
+from rushlight._core._type_info import finfo
+
+__all__ = [
+    "Constraint",
+    "MixtureSameFamilyConstraint",
+    "boolean",
+    "cat",
+    "corr_cholesky",
+    "dependent",
+    "dependent_property",
+    "greater_than",
+    "greater_than_eq",
+    "half_open_interval",
+    "independent",
+    "integer_interval",
+    "interval",
+    "is_dependent",
+    "less_than",
+    "lower_cholesky",
+    "lower_triangular",
+    "multinomial",
+    "nonnegative",
+    "nonnegative_integer",
+    "one_hot",
+    "positive",
+    "positive_definite",
+    "positive_integer",
+    "positive_semidefinite",
+    "real",
+    "real_vector",
+    "simplex",
+    "square",
+    "stack",
+    "symmetric",
+    "unit_interval",
+]
 
 _Bound = Tensor | float
 
@@ -221,6 +257,59 @@ class _LowerCholesky(_LowerTriangular):
         return super().check(value) & (value.diagonal(0, -2, -1) > 0).all(-1)
 
 
+class _CorrCholesky(_LowerCholesky):
+    def check(self, value: Tensor) -> Tensor:
+        slack = 10 * value.size(-1) * finfo(value.dtype).eps
+        has_unit_rows = ((_C.linalg_vector_norm(value.detach(), dim=-1) - 1).abs() <= slack).all(-1)
+        return super().check(value) & has_unit_rows
+
+
+class _Stack(Constraint):
+    """A set for each slice along `dim`."""
+
+    def __init__(self, cseq: Iterable[Constraint], dim: int = 0) -> None:
+        self.cseq, self.dim = list(cseq), dim
+        self.is_discrete = any(part.is_discrete for part in self.cseq)
+        self.event_dim = max(part.event_dim for part in self.cseq)
+        self.event_dim += self.dim + self.event_dim < 0
+
+    def check(self, value: Tensor) -> Tensor:
+        pairs = zip(self.cseq, value.unbind(self.dim), strict=False)
+        return _C.stack([part.check(piece) for part, piece in pairs], self.dim)
+
+
+class _Cat(Constraint):
+    """A set for each run of `lengths` along `dim`."""
+
+    def __init__(
+        self, cseq: Iterable[Constraint], dim: int = 0, lengths: Iterable[int] | None = None
+    ) -> None:
+        self.cseq, self.dim = list(cseq), dim
+        self.lengths = [1] * len(self.cseq) if lengths is None else list(lengths)
+        self.is_discrete = any(part.is_discrete for part in self.cseq)
+        self.event_dim = max(part.event_dim for part in self.cseq)
+
+    def check(self, value: Tensor) -> Tensor:
+        pairs = zip(self.cseq, value.split(self.lengths, self.dim), strict=True)
+        return _C.cat([part.check(piece) for part, piece in pairs], self.dim)
+
+
+class MixtureSameFamilyConstraint(Constraint):
+    """The values that every component accepts."""
+
+    def __init__(self, base_constraint: Constraint) -> None:
+        self.base_constraint = base_constraint
+        self.is_discrete, self.event_dim = base_constraint.is_discrete, base_constraint.event_dim
+
+    def check(self, value: Tensor) -> Tensor:
+        return self.base_constraint.check(value.unsqueeze(-1 - self.event_dim)).all(-1)
+
+    def __repr__(self) -> str:
+        return f"MixtureSameFamilyConstraint({self.base_constraint})"
+
+
+cat = _Cat
+stack = _Stack
 dependent_property = _DependentProperty
 greater_than = _GreaterThan
 greater_than_eq = _GreaterThanEq
@@ -232,6 +321,7 @@ less_than = _LessThan
 multinomial = _Multinomial
 
 boolean: Constraint = _Boolean()
+corr_cholesky: Constraint = _CorrCholesky()
 dependent = _Dependent()
 lower_cholesky: Constraint = _LowerCholesky()
 lower_triangular: Constraint = _LowerTriangular()

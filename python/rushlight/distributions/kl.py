@@ -10,14 +10,18 @@ from typing import Any, TypeVar
 
 from rushlight import _C
 from rushlight._core._tensor import Tensor
+from rushlight.distributions._bounded import ContinuousBernoulli
 from rushlight.distributions._categories import Categorical, OneHotCategorical
 from rushlight.distributions._combined import Independent
 from rushlight.distributions._counts import Bernoulli, Binomial, Geometric, Poisson
 from rushlight.distributions._gamma import Beta, Dirichlet, Exponential, Gamma
 from rushlight.distributions._location_scale import Cauchy, Laplace, Normal, Uniform
+from rushlight.distributions._tails import Pareto
 from rushlight.distributions._transformed import Gumbel, HalfNormal, TransformedDistribution
 from rushlight.distributions.distribution import Distribution
-from rushlight.distributions.multivariate_normal import MultivariateNormal, _whitened_squares
+from rushlight.distributions.exp_family import ExponentialFamily
+from rushlight.distributions.lowrank_multivariate_normal import LowRankMultivariateNormal
+from rushlight.distributions.multivariate_normal import MultivariateNormal, _batch_mahalanobis
 from rushlight.distributions.utils import (
     _doubled,
     _narrowed,
@@ -28,9 +32,10 @@ from rushlight.distributions.utils import (
 __all__ = ["kl_divergence", "register_kl"]
 
 _Rule = Callable[[Any, Any], Tensor]
+_Gaussian = MultivariateNormal | LowRankMultivariateNormal
 _R = TypeVar("_R", bound=_Rule)
 
-_RULES: dict[tuple[type, type], _Rule] = {}
+_KL_REGISTRY: dict[tuple[type, type], _Rule] = {}
 
 
 def register_kl(type_p: type, type_q: type) -> Callable[[_R], _R]:
@@ -47,7 +52,7 @@ def kl_divergence(p: Distribution, q: Distribution) -> Tensor:
 
 def _rule(firsts: list[type], seconds: list[type] | None = None) -> Callable[[_R], _R]:
     def enter(rule: _R) -> _R:
-        _RULES.update(dict.fromkeys(product(firsts, seconds or firsts), rule))
+        _KL_REGISTRY.update(dict.fromkeys(product(firsts, seconds or firsts), rule))
         _rule_for.cache_clear()
         return rule
 
@@ -58,9 +63,13 @@ def _rule(firsts: list[type], seconds: list[type] | None = None) -> Callable[[_R
 def _rule_for(type_p: type, type_q: type) -> _Rule:
     """The rule for the nearest bases, where nearness to the first class counts for more."""
     for pair in product(type_p.__mro__, type_q.__mro__):
-        if pair in _RULES:
-            return _RULES[pair]
-    raise NotImplementedError(
+        if pair in _KL_REGISTRY:
+            return _KL_REGISTRY[pair]
+    raise _no_rule(type_p, type_q)
+
+
+def _no_rule(type_p: type, type_q: type) -> NotImplementedError:
+    return NotImplementedError(
         f"No KL(p || q) is implemented for {type_p.__name__} and {type_q.__name__}; add one with"
         " register_kl"
     )
@@ -123,14 +132,27 @@ def _half_normal(p: HalfNormal, q: HalfNormal) -> Tensor:
     return kl_divergence(p.base_dist, q.base_dist)
 
 
-@_rule([MultivariateNormal])
-def _multivariate_normal(p: MultivariateNormal, q: MultivariateNormal) -> Tensor:
+@_rule([MultivariateNormal, LowRankMultivariateNormal])
+def _multivariate_normal(p: _Gaussian, q: _Gaussian) -> Tensor:
     if p.event_shape != q.event_shape:
         raise ValueError(f"kl_divergence: the events are {p.event_shape} and {q.event_shape}")
-    factor = q._unbroadcasted_scale_tril
-    spread = _C.linalg_solve_triangular(factor, p._unbroadcasted_scale_tril, upper=False)
-    squares = spread.square().sum((-2, -1)) + _whitened_squares(factor, q.loc - p.loc)
+    if isinstance(q, MultivariateNormal):
+        factor = q._unbroadcasted_scale_tril
+        own = p._unbroadcasted_scale_tril if isinstance(p, MultivariateNormal) else p.scale_tril
+        spread = _C.linalg_solve_triangular(factor, own, upper=False)
+        squares = spread.square().sum((-2, -1)) + _batch_mahalanobis(factor, q.loc - p.loc)
+    elif isinstance(p, MultivariateNormal):
+        squares = q._trace_with(p._unbroadcasted_scale_tril, 0) + q._squares(q.loc - p.loc)
+    else:
+        squares = q._trace_with(p.cov_factor, p.cov_diag) + q._squares(q.loc - p.loc)
     return q._log_volume() - p._log_volume() + 0.5 * (squares - p.event_shape[0])
+
+
+@_rule([ExponentialFamily])
+def _one_family(p: ExponentialFamily, q: ExponentialFamily) -> Tensor:
+    if type(p) is not type(q):
+        raise _no_rule(type(p), type(q))
+    return p._cross_term(q._natural_params) - p._cross_term(p._natural_params)
 
 
 @_rule([Laplace])
@@ -202,7 +224,9 @@ def _uniform_mean_log(low: Tensor, high: Tensor) -> Tensor:
     return (high.xlogy(high) - low.xlogy(low)) / (high - low) - 1
 
 
-def _mean_log(p: Beta | Exponential | Uniform) -> Tensor:
+def _mean_log(p: Beta | Exponential | Pareto | Uniform) -> Tensor:
+    if isinstance(p, Pareto):
+        return p.scale.log() + 1 / p.alpha
     if isinstance(p, Beta):
         return _narrowed(p._dirichlet._mean_log()[..., 0], p.concentration1)
     if isinstance(p, Uniform):
@@ -222,7 +246,7 @@ def _log_mean_exp(p: Exponential | Gamma | Gumbel | Normal | Uniform, t: Tensor)
     return -(t / p.rate).log1p() * (p.concentration if isinstance(p, Gamma) else 1)
 
 
-@_rule([Beta, Exponential, Gamma, Gumbel, Laplace, Uniform], [Normal])
+@_rule([Beta, ContinuousBernoulli, Exponential, Gamma, Gumbel, Laplace, Pareto, Uniform], [Normal])
 def _to_normal(p: Distribution, q: Normal) -> Tensor:
     squares = (p.variance + (p.mean - q.loc).square()) / q.variance
     return q.entropy() + (squares - 1) / 2 - p.entropy()
@@ -235,13 +259,13 @@ def _to_gumbel(p: Any, q: Gumbel) -> Tensor:
     return result
 
 
-@_rule([Beta, Exponential, Gamma, Uniform], [Exponential])
+@_rule([Beta, ContinuousBernoulli, Exponential, Gamma, Pareto, Uniform], [Exponential])
 def _to_exponential(p: Distribution, q: Exponential) -> Tensor:
     return _from_cross_entropy(p, q, q.rate * p.mean - q.rate.log())
 
 
-@_rule([Beta, Exponential, Uniform], [Gamma])
-def _to_gamma(p: Beta | Exponential | Uniform, q: Gamma) -> Tensor:
+@_rule([Beta, Exponential, Pareto, Uniform], [Gamma])
+def _to_gamma(p: Beta | Exponential | Pareto | Uniform, q: Gamma) -> Tensor:
     a = q.concentration
     log_area = a.lgamma() - a * q.rate.log()
     return _from_cross_entropy(p, q, log_area + q.rate * p.mean - (a - 1) * _mean_log(p))
@@ -254,13 +278,25 @@ def _uniform_beta(p: Uniform, q: Beta) -> Tensor:
     return _from_cross_entropy(p, q, q._dirichlet._log_area().to(heads.dtype) - heads - tails)
 
 
-@_rule([Beta, Uniform], [Uniform])
+@_rule([Pareto, Uniform], [Pareto])
+def _to_pareto(p: Pareto | Uniform, q: Pareto) -> Tensor:
+    log_area = -q.alpha.log() - q.alpha * q.scale.log()
+    return _from_cross_entropy(p, q, log_area + (q.alpha + 1) * _mean_log(p))
+
+
+@_rule([Beta, ContinuousBernoulli, Uniform], [ContinuousBernoulli])
+def _to_continuous_bernoulli(p: Distribution, q: ContinuousBernoulli) -> Tensor:
+    return _from_cross_entropy(p, q, q._log_normalizer(q.logits) - q.logits * p.mean)
+
+
+@_rule([Beta, ContinuousBernoulli, Uniform], [Uniform])
 def _to_uniform(p: Distribution, q: Uniform) -> Tensor:
     return _from_cross_entropy(p, q, q.entropy())
 
 
-@_rule([Gumbel, Laplace, Normal], [Beta, Exponential, Gamma, Uniform])
-@_rule([Exponential, Gamma], [Beta, Uniform])
+@_rule([Gumbel, Laplace, Normal], [Beta, ContinuousBernoulli, Exponential, Gamma, Pareto, Uniform])
+@_rule([Exponential, Gamma, Pareto], [Beta, ContinuousBernoulli, Uniform])
+@_rule([Beta, ContinuousBernoulli, Exponential, Gamma], [Pareto])
 @_rule([Poisson], [Bernoulli, Binomial])
 def _infinite(p: Distribution, q: Distribution) -> Tensor:
     """The support of p reaches beyond that of q."""

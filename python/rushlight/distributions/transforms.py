@@ -10,12 +10,23 @@ from rushlight._core._tensor import Tensor
 from rushlight._core._type_info import finfo
 from rushlight._python_ops._shapes import broadcast_shapes
 from rushlight.distributions import constraints
+from rushlight.distributions._structured import (
+    CatTransform,
+    CorrCholeskyTransform,
+    CumulativeDistributionTransform,
+    LowerCholeskyTransform,
+    PositiveDefiniteTransform,
+    StackTransform,
+    StickBreakingTransform,
+)
+from rushlight.distributions._structured import _clipped_sigmoid as _clipped_sigmoid
 from rushlight.distributions._transform import (
     ComposeTransform,
     IndependentTransform,
     ReshapeTransform,
     Transform,
 )
+from rushlight.distributions._transform import _InverseTransform as _InverseTransform
 from rushlight.distributions.constraints import _with_event_dim
 from rushlight.distributions.distribution import _Shape
 from rushlight.distributions.utils import (
@@ -27,14 +38,21 @@ from rushlight.distributions.utils import (
 __all__ = [
     "AbsTransform",
     "AffineTransform",
+    "CatTransform",
     "ComposeTransform",
+    "CorrCholeskyTransform",
+    "CumulativeDistributionTransform",
     "ExpTransform",
     "IndependentTransform",
+    "LowerCholeskyTransform",
+    "PositiveDefiniteTransform",
     "PowerTransform",
     "ReshapeTransform",
     "SigmoidTransform",
     "SoftmaxTransform",
     "SoftplusTransform",
+    "StackTransform",
+    "StickBreakingTransform",
     "TanhTransform",
     "Transform",
     "identity_transform",

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from numbers import Number
 from typing import Any, Generic, TypeVar
 
@@ -10,6 +10,16 @@ from rushlight import _C
 from rushlight._core._grad_mode import enable_grad
 from rushlight._core._tensor import Tensor
 from rushlight._core._type_info import finfo
+
+__all__ = [
+    "broadcast_all",
+    "clamp_probs",
+    "lazy_property",
+    "logits_to_probs",
+    "probs_to_logits",
+    "tril_matrix_to_vec",
+    "vec_to_tril_matrix",
+]
 
 _T = TypeVar("_T")
 
@@ -39,11 +49,11 @@ def broadcast_all(*values: Tensor | float) -> tuple[Tensor, ...]:
     """Tensors of one shape. Numbers take the dtype and device of the first tensor."""
     tensors = [value for value in values if isinstance(value, Tensor)]
     if len(tensors) < len(values):
-        if not all(isinstance(value, (Tensor, Number)) for value in values):
+        if not all(isinstance(x, Number) or hasattr(x, "__torch_function__") for x in values):
             kinds = ", ".join(type(value).__name__ for value in values)
             raise ValueError(f"the parameters must be tensors or numbers, but are {kinds}")
         model = tensors[0] if tensors else _C.empty(())
-        tensors = [x if isinstance(x, Tensor) else model.new_tensor(x) for x in values]
+        tensors = [model.new_tensor(x) if isinstance(x, Number) else x for x in values]  # type: ignore[misc]
     return _C.broadcast_tensors(tensors)
 
 
@@ -97,3 +107,31 @@ def _softplus(x: Tensor) -> Tensor:
 
 def _sum_rightmost(value: Tensor, dim: int) -> Tensor:
     return value.sum(list(range(-dim, 0))) if dim else value
+
+
+def tril_matrix_to_vec(mat: Tensor, diag: int = 0) -> Tensor:
+    """The elements on and below a diagonal of each matrix, row by row."""
+    rows, columns = _triangle(mat.size(-1), diag, mat)
+    return mat[..., rows, columns]
+
+
+def vec_to_tril_matrix(vec: Tensor, diag: int = 0) -> Tensor:
+    """The inverse of `tril_matrix_to_vec`, with zeros above that diagonal."""
+    count = vec.size(-1)
+    for size in range(abs(diag), count + abs(diag) + 2):
+        if sum(min(max(row + diag + 1, 0), size) for row in range(size)) == count and size:
+            rows, columns = _triangle(size, diag, vec)
+            matrix = vec.new_zeros((*vec.shape[:-1], size, size))
+            matrix[..., rows, columns] = vec
+            return matrix
+    raise ValueError(f"vec_to_tril_matrix: {count} elements fill no triangle with {diag=}")
+
+
+def _triangle(size: int, diag: int, model: Tensor) -> Tensor:
+    if not -size <= diag < size:
+        raise ValueError(f"a matrix of {size} rows has no diagonal {diag}")
+    return _C.tril_indices(size, size, diag, device=model.device)
+
+
+def _standard_normal(shape: Sequence[int], dtype: Any, device: Any) -> Tensor:
+    return _C.empty(shape, dtype=dtype, device=device).normal_()
