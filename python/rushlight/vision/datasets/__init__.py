@@ -1,5 +1,6 @@
 """Datasets of labelled images."""
 
+from rushlight._imports import _lazy
 from rushlight.vision.datasets import cifar, fakedata, folder, mnist, utils, vision
 from rushlight.vision.datasets.cifar import CIFAR10, CIFAR100
 from rushlight.vision.datasets.fakedata import FakeData
@@ -24,3 +25,5 @@ __all__ = [
     "utils",
     "vision",
 ]
+
+_lazy.complete(__name__)

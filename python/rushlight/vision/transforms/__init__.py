@@ -1,6 +1,17 @@
 """Steps that prepare or augment a Pillow image, or a (..., C, H, W) tensor."""
 
+from rushlight._imports import _lazy
 from rushlight.vision.transforms import functional
+from rushlight.vision.transforms._augment import (
+    RandAugment,
+    RandomAdjustSharpness,
+    RandomAutocontrast,
+    RandomEqualize,
+    RandomPerspective,
+    RandomPosterize,
+    RandomSolarize,
+    TrivialAugmentWide,
+)
 from rushlight.vision.transforms._geometry import InterpolationMode
 from rushlight.vision.transforms._random import (
     ColorJitter,
@@ -29,6 +40,7 @@ from rushlight.vision.transforms.transforms import (
     Pad,
     PILToTensor,
     Resize,
+    TenCrop,
     ToPILImage,
     ToTensor,
 )
@@ -46,20 +58,31 @@ __all__ = [
     "Normalize",
     "PILToTensor",
     "Pad",
+    "RandAugment",
+    "RandomAdjustSharpness",
     "RandomAffine",
     "RandomApply",
+    "RandomAutocontrast",
     "RandomChoice",
     "RandomCrop",
+    "RandomEqualize",
     "RandomErasing",
     "RandomGrayscale",
     "RandomHorizontalFlip",
     "RandomInvert",
     "RandomOrder",
+    "RandomPerspective",
+    "RandomPosterize",
     "RandomResizedCrop",
     "RandomRotation",
+    "RandomSolarize",
     "RandomVerticalFlip",
     "Resize",
+    "TenCrop",
     "ToPILImage",
     "ToTensor",
+    "TrivialAugmentWide",
     "functional",
 ]
+
+_lazy.complete(__name__)

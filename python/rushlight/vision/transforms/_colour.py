@@ -106,6 +106,81 @@ def invert(img: Any) -> Any:
     return pillow("ImageOps").invert(img)
 
 
+def adjust_gamma(img: Any, gamma: float, gain: float = 1) -> Any:
+    """`gain * img ** gamma`, for levels from 0 to 1."""
+    if gamma < 0:
+        raise ValueError(f"adjust_gamma: gamma must not be negative, as {gamma} is")
+    if not _is_tensor("adjust_gamma", img):
+        levels = [int(255.999 * gain * (level / 255) ** gamma) for level in range(256)]
+        return img.convert("RGB").point(levels * 3).convert(img.mode)
+    unit = img if img.is_floating_point() else convert_image_dtype(img)
+    return convert_image_dtype((gain * unit**gamma).clamp(0, 1), img.dtype)
+
+
+def adjust_sharpness(img: Any, sharpness_factor: float) -> Any:
+    """0 gives a blurred image, and 1 the same. The border is kept."""
+    if not _is_tensor("adjust_sharpness", img) or sharpness_factor < 0:
+        return _adjust(img, "Sharpness", sharpness_factor)
+    if min(img.shape[-2:]) <= 2:
+        return img
+
+    def smooth(batch: Tensor) -> Any:
+        kernel = batch.new_tensor([[1, 1, 1], [1, 5, 1], [1, 1, 1]]) / 13
+        return F.conv2d(batch, kernel.expand(batch.shape[1], 1, 3, 3), groups=batch.shape[1])
+
+    blurred = img.clone()
+    blurred[..., 1:-1, 1:-1] = _as_floats(img, smooth)
+    blend = img + (1.0 - sharpness_factor) * (blurred * 1.0 - img)
+    return blend.clamp(0, _brightest(img.dtype)).to(img.dtype)
+
+
+def autocontrast(img: Any) -> Any:
+    """Stretches each channel from black to white."""
+    if not _is_tensor("autocontrast", img):
+        return pillow("ImageOps").autocontrast(img)
+    low, high, white = (
+        img.amin((-2, -1), True) * 1.0,
+        img.amax((-2, -1), True),
+        _brightest(img.dtype),
+    )
+    stretched = ((img - low) * (white / (high - low))).clamp(0, white)
+    return rushlight.where(low == high, img, stretched.to(img.dtype))
+
+
+def equalize(img: Any) -> Any:
+    """Spreads the 256 levels of each channel, so that all are about as common."""
+    if not _is_tensor("equalize", img):
+        return pillow("ImageOps").equalize(img)
+    levels = convert_image_dtype(img, rushlight.uint8).flatten(-2).long()
+    counts = levels.new_zeros((*levels.shape[:-1], 256)).scatter_add_(
+        -1, levels, levels.new_ones(()).expand_as(levels)
+    )
+    step = (levels.size(-1) - counts.gather(-1, levels.amax(-1, True))) // 255
+    table = ((counts.cumsum(-1) - counts + step // 2) // step.clamp(min=1)).clamp(max=255)
+    result = rushlight.where(step == 0, levels, table.gather(-1, levels))
+    return convert_image_dtype(result.byte().view(img.shape), img.dtype)
+
+
+def posterize(img: Any, bits: int) -> Any:
+    """Keeps this many bits of each level."""
+    if not 0 <= bits <= 8:
+        raise ValueError(f"posterize: bits must be from 0 to 8, not {bits}")
+    if not _is_tensor("posterize", img):
+        return pillow("ImageOps").posterize(img, bits)
+    if img.is_floating_point():
+        return (img * 2**bits).floor().clamp(0, 2**bits - 1) / 2**bits
+    return img & (_brightest(img.dtype) ^ _brightest(img.dtype) >> bits)
+
+
+def solarize(img: Any, threshold: float) -> Any:
+    """Inverts the levels from `threshold` upward."""
+    if not _is_tensor("solarize", img):
+        return pillow("ImageOps").solarize(img, threshold)
+    if threshold > _brightest(img.dtype):
+        raise TypeError(f"solarize: the threshold {threshold} is above every level of {img.dtype}")
+    return rushlight.where(img >= threshold, invert(img), img)
+
+
 def gaussian_blur(img: Any, kernel_size: Size, sigma: float | Sequence[float] | None = None) -> Any:
     """Blur, reflecting at the edges. Two sizes or sigmas are sideways first, then upright."""
     if not _is_tensor("gaussian_blur", img):

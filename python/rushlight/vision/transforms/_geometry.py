@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import enum
-import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -35,6 +34,8 @@ _PILLOW_FILTERS = ("nearest", "lanczos", "bilinear", "bicubic", "box", "hamming"
 def _as_mode(interpolation: InterpolationMode | int) -> InterpolationMode:
     if isinstance(interpolation, int) and 0 <= interpolation < len(_PILLOW_FILTERS):
         return InterpolationMode(_PILLOW_FILTERS[interpolation])
+    if isinstance(interpolation, str):
+        return InterpolationMode(interpolation)
     if not isinstance(interpolation, InterpolationMode):
         raise TypeError(f"interpolation must be an InterpolationMode, not {interpolation!r}")
     return interpolation
@@ -73,7 +74,10 @@ def _pillow_colour(img: Any, fill: Any) -> Any:
     return levels[0] if bands == 1 else tuple(levels * (bands // len(levels)))
 
 
-def _resized_shape(height: int, width: int, size: Size, max_size: int | None) -> tuple[int, int]:
+def _resized_shape(height: int, width: int, size: Any, max_size: int | None) -> tuple[int, int]:
+    if size is None and max_size is not None:  # the longer side is given
+        short = int(max_size * min(height, width) / max(height, width))
+        return (max_size, short) if width <= height else (short, max_size)
     sides = _listed("size", size, (1, 2))
     if len(sides) == 2:
         if max_size is not None:
@@ -157,12 +161,16 @@ def crop(img: Any, top: int, left: int, height: int, width: int) -> Any:
     return img[..., top : top + height, left : left + width]
 
 
+def _middle_corner(sides: Sequence[int], shape: Sequence[int]) -> tuple[int, int]:
+    spare = [have - want for have, want in zip(sides, shape, strict=True)]
+    top, left = (round(room / 2) if room >= 0 else -(-room // 2) for room in spare)
+    return top, left
+
+
 def center_crop(img: Any, output_size: Size) -> Any:
     """Cut out the middle, with zeros around an image that is too small."""
     shape = _height_and_width(output_size)
-    spare = [have - want for have, want in zip(get_dimensions(img)[1:], shape, strict=True)]
-    top, left = (round(room / 2) if room >= 0 else -(-room // 2) for room in spare)
-    return crop(img, top, left, *shape)
+    return crop(img, *_middle_corner(get_dimensions(img)[1:], shape), *shape)
 
 
 def resized_crop(
@@ -189,6 +197,11 @@ def five_crop(img: Any, size: Size) -> tuple[Any, ...]:
     return *corners, center_crop(img, size)
 
 
+def ten_crop(img: Any, size: Size, vertical_flip: bool = False) -> tuple[Any, ...]:
+    """`five_crop` of the image, and of its mirror image."""
+    return five_crop(img, size) + five_crop((vflip if vertical_flip else hflip)(img), size)
+
+
 def hflip(img: Any) -> Any:
     """Swap left and right."""
     if _is_tensor("hflip", img):
@@ -210,99 +223,3 @@ def erase(img: Tensor, i: int, j: int, h: int, w: int, v: Any, inplace: bool = F
     result = img if inplace else img.clone()
     result[..., i : i + h, j : j + w] = v
     return result
-
-
-def _inverse_map(
-    centre: Sequence[float],
-    angle: float,
-    shift: Sequence[float],
-    scale: float,
-    shear: Sequence[float],
-) -> list[list[float]]:
-    """The two rows of the matrix that takes a place (x, y, 1) in the result to its source."""
-    turn, lean_x, lean_y = map(math.radians, (angle, *shear))
-    # Before scaling, the forward map is [[a, b], [c, d]], whose determinant is 1.
-    a, c = math.cos(turn - lean_y) / math.cos(lean_y), math.sin(turn - lean_y) / math.cos(lean_y)
-    b, d = -a * math.tan(lean_x) - math.sin(turn), -c * math.tan(lean_x) + math.cos(turn)
-    x, y = centre[0] + shift[0], centre[1] + shift[1]
-    rows = (d / scale, -b / scale, centre[0]), (-c / scale, a / scale, centre[1])
-    return [[p, q, origin - (p * x + q * y)] for p, q, origin in rows]
-
-
-def _from_middle(img: Tensor, center: Sequence[float] | None) -> list[float]:
-    if center is None:
-        return [0.0, 0.0]
-    return [center[0] - img.shape[-1] / 2, center[1] - img.shape[-2] / 2]
-
-
-def _warp(
-    img: Tensor, rows: list[list[float]], shape: Sequence[int], interpolation: Any, fill: Any
-) -> Tensor:
-    """Resamples a tensor, by a map whose coordinates start from the middle of each image."""
-    mode = _as_mode(interpolation).value
-    if mode not in ("nearest", "bilinear"):
-        raise ValueError(f"a tensor can be warped only with nearest or bilinear, not {mode}")
-
-    def sample(batch: Tensor) -> Tensor:
-        y, x = (rushlight.arange(side).to(batch) - (side - 1) / 2 for side in shape)
-        places = rushlight.stack(rushlight.broadcast_tensors(x, y[:, None], x.new_ones(1)), -1)
-        halves = batch.new_tensor([batch.shape[-1], batch.shape[-2]]) / 2
-        grid = (places @ (batch.new_tensor(rows).T / halves)).expand(len(batch), -1, -1, -1)
-        result: Tensor = F.grid_sample(batch, grid, mode, align_corners=False)
-        if fill is None:
-            return result
-        inside = F.grid_sample(rushlight.ones_like(batch[:, :1]), grid, mode, align_corners=False)
-        colour = batch.new_tensor(_listed("fill", fill, (1, batch.shape[1]))).view(-1, 1, 1)
-        return result * inside + (1 - inside) * colour
-
-    return _as_floats(img, sample)
-
-
-def rotate(
-    img: Any,
-    angle: float,
-    interpolation: InterpolationMode | int = NEAREST,
-    expand: bool = False,
-    center: Sequence[float] | None = None,
-    fill: Any = None,
-) -> Any:
-    """Turn anticlockwise by `angle` degrees. With `expand`, the image grows to keep its corners."""
-    if not _is_tensor("rotate", img):
-        colour = _pillow_colour(img, fill)
-        return img.rotate(angle, _pillow_filter(interpolation), expand, center, fillcolor=colour)
-    rows = _inverse_map(_from_middle(img, center), -angle, (0, 0), 1, (0, 0))
-    height, width = shape = img.shape[-2:]
-    if expand:
-        shape = []
-        for (p, q, shift), side in zip(rows[::-1], (height, width), strict=True):
-            reach, middle = (abs(p) * width + abs(q) * height) / 2, shift + side / 2
-            shape.append(math.ceil(round(middle + reach, 4)) - math.floor(round(middle - reach, 4)))
-    return _warp(img, rows, shape, interpolation, fill)
-
-
-def affine(
-    img: Any,
-    angle: float,
-    translate: Sequence[float],
-    scale: float,
-    shear: float | Sequence[float],
-    interpolation: InterpolationMode | int = NEAREST,
-    fill: Any = None,
-    center: Sequence[float] | None = None,
-) -> Any:
-    """Shear, scale and turn clockwise about the centre, then shift. Angles are in degrees."""
-    if scale <= 0:
-        raise ValueError(f"affine: scale must be positive, not {scale}")
-    shift = _listed("translate", translate, (2,))
-    leans = (_listed("shear", shear, (1, 2)) * 2)[:2] if isinstance(shear, Sequence) else [shear, 0]
-    if _is_tensor("affine", img):
-        rows = _inverse_map(_from_middle(img, center), angle, shift, scale, leans)
-        return _warp(img, rows, img.shape[-2:], interpolation, fill)
-    rows = _inverse_map(center or (img.width / 2, img.height / 2), angle, shift, scale, leans)
-    return img.transform(
-        img.size,
-        pillow().Transform.AFFINE,
-        rows[0] + rows[1],
-        _pillow_filter(interpolation),
-        fillcolor=_pillow_colour(img, fill),
-    )

@@ -143,8 +143,8 @@ class RandomErasing(_Sometimes):
             raise ValueError(f"RandomErasing: value must be numbers or 'random', not {value!r}")
         self.scale, self.ratio, self.value, self.inplace = scale, ratio, value, inplace
 
-    def _change(self, img: Tensor) -> Tensor:
-        channels, height, width = F.get_dimensions(img)
+    def _draw(self, channels: int, height: int, width: int) -> tuple[Any, ...] | None:
+        """A box and what fills it, unless none fits."""
         for h, w in _random_sides(height * width, self.scale, self.ratio):
             if h < height and w < width:
                 if isinstance(self.value, str):
@@ -152,9 +152,12 @@ class RandomErasing(_Sometimes):
                 else:
                     levels = _listed("value", self.value, (1, channels))
                     filling = rushlight.tensor(levels).view(-1, 1, 1)
-                top, left = _offset(height - h), _offset(width - w)
-                return F.erase(img, top, left, h, w, filling, self.inplace)
-        return img
+                return _offset(height - h), _offset(width - w), h, w, filling
+        return None
+
+    def _change(self, img: Tensor) -> Tensor:
+        drawn = self._draw(*F.get_dimensions(img))
+        return img if drawn is None else F.erase(img, *drawn, inplace=self.inplace)  # type: ignore[misc]
 
 
 class RandomChoice(Compose):
@@ -350,14 +353,22 @@ class ColorJitter(_Transform, Module):
         self.saturation = _jitter_range("saturation", saturation)
         self.hue = _jitter_range("hue", hue)
 
+    @staticmethod
+    def get_params(*ranges: _Range | None) -> tuple[Any, ...]:
+        """Draw the order of the four changes, and then the factor of each."""
+        order = rushlight.randperm(4)
+        return order, *(None if ends is None else _uniform(*ends) for ends in ranges)
+
+    def _draw(self) -> list[tuple[str, float]]:
+        names = self._shown.split()
+        order, *factors = self.get_params(*(getattr(self, name) for name in names))
+        return [
+            (f"adjust_{names[i]}", factors[i]) for i in order.tolist() if factors[i] is not None
+        ]
+
     def forward(self, img: Any) -> Any:
-        order = rushlight.randperm(4).tolist()
-        ranges = self.brightness, self.contrast, self.saturation, self.hue
-        factors = [None if ends is None else _uniform(*ends) for ends in ranges]
-        changes = F.adjust_brightness, F.adjust_contrast, F.adjust_saturation, F.adjust_hue
-        for quality in order:
-            if factors[quality] is not None:
-                img = changes[quality](img, factors[quality])
+        for change, factor in self._draw():
+            img = getattr(F, change)(img, factor)
         return img
 
 

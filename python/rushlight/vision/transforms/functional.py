@@ -3,11 +3,17 @@
 from rushlight.vision.transforms._colour import (
     adjust_brightness,
     adjust_contrast,
+    adjust_gamma,
     adjust_hue,
     adjust_saturation,
+    adjust_sharpness,
+    autocontrast,
+    equalize,
     gaussian_blur,
     invert,
+    posterize,
     rgb_to_grayscale,
+    solarize,
     to_grayscale,
 )
 from rushlight.vision.transforms._conversions import (
@@ -21,8 +27,8 @@ from rushlight.vision.transforms._conversions import (
     to_tensor,
 )
 from rushlight.vision.transforms._geometry import (
+    _PILLOW_FILTERS,
     InterpolationMode,
-    affine,
     center_crop,
     crop,
     erase,
@@ -31,20 +37,26 @@ from rushlight.vision.transforms._geometry import (
     pad,
     resize,
     resized_crop,
-    rotate,
+    ten_crop,
     vflip,
 )
+from rushlight.vision.transforms._warps import affine, elastic_transform, perspective, rotate
 
 __all__ = [
     "InterpolationMode",
     "adjust_brightness",
     "adjust_contrast",
+    "adjust_gamma",
     "adjust_hue",
     "adjust_saturation",
+    "adjust_sharpness",
     "affine",
+    "autocontrast",
     "center_crop",
     "convert_image_dtype",
     "crop",
+    "elastic_transform",
+    "equalize",
     "erase",
     "five_crop",
     "gaussian_blur",
@@ -55,13 +67,20 @@ __all__ = [
     "invert",
     "normalize",
     "pad",
+    "perspective",
     "pil_to_tensor",
+    "posterize",
     "resize",
     "resized_crop",
     "rgb_to_grayscale",
     "rotate",
+    "solarize",
+    "ten_crop",
     "to_grayscale",
     "to_pil_image",
     "to_tensor",
     "vflip",
 ]
+
+pil_modes_mapping = {InterpolationMode(name): i for i, name in enumerate(_PILLOW_FILTERS)}
+pil_modes_mapping[InterpolationMode.NEAREST_EXACT] = 0

@@ -157,6 +157,19 @@ class FiveCrop(_Transform, Module):
         return F.five_crop(img, self.size)
 
 
+class TenCrop(_Transform, Module):
+    """Cuts out the four corners and the middle, of the image and of its mirror image."""
+
+    _shown = "size vertical_flip"
+
+    def __init__(self, size: Size, vertical_flip: bool = False) -> None:
+        super().__init__()
+        self.size, self.vertical_flip = _height_and_width(size), vertical_flip
+
+    def forward(self, img: Any) -> tuple[Any, ...]:
+        return F.ten_crop(img, self.size, self.vertical_flip)
+
+
 class Pad(_Transform, Module):
     """Adds a border: one width, two (sideways, upright) or four (left, top, right, bottom)."""
 
