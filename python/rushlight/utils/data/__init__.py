@@ -1,6 +1,6 @@
 """Datasets, and the loader that turns them into batches."""
 
-from rushlight._imports._submodules import add_submodule
+from rushlight._imports import _lazy
 from rushlight.utils.data._collate import default_collate, default_convert
 from rushlight.utils.data._fetching import get_worker_info
 from rushlight.utils.data.dataloader import DataLoader
@@ -46,10 +46,4 @@ __all__ = [
     "random_split",
 ]
 
-add_submodule(__name__, "_utils")
-add_submodule(
-    f"{__name__}._utils",
-    "collate",
-    default_collate=default_collate,
-    default_convert=default_convert,
-)
+_lazy.complete(__name__)

@@ -16,6 +16,7 @@ from multiprocessing.connection import wait
 from typing import TYPE_CHECKING, Any
 
 from rushlight.utils.data._channel import POLL_SECONDS, Channel, pack
+from rushlight.utils.data._resuming import Loop, Progress
 from rushlight.utils.data._worker import Reply, serve
 
 if TYPE_CHECKING:
@@ -119,7 +120,9 @@ class Workers:
     """A loader's workers. Persistent ones may serve several loops at once."""
 
     def __init__(self, loader: DataLoader[Any], base_seed: int) -> None:
-        self.count = loader.num_workers
+        self.count, self.base_seed = loader.num_workers, base_seed
+        # The random streams of each worker, as of the last batch that a loop has given out.
+        self.streams: list[Any] = [None] * self.count
         self.pool = _Pool(loader.timeout)
         self._loops: weakref.WeakValueDictionary[int, WorkerIterator]
         self._loops = weakref.WeakValueDictionary()
@@ -136,15 +139,29 @@ class Workers:
     def is_closed(self) -> bool:
         return self.pool.is_closed
 
-    def start_loop(self, loader: DataLoader[Any]) -> WorkerIterator:
+    def start_loop(
+        self, loader: DataLoader[Any], progress: Progress, resumes: bool
+    ) -> WorkerIterator:
         number = next(self._numbers)
-        loop = self._loops[number] = WorkerIterator(loader, self, number)
-        for turn in range((loader.prefetch_factor or 1) * self.count):
+        loop = self._loops[number] = WorkerIterator(loader, progress, self, number)
+        if was_saved := bool(progress.workers):
+            self.streams = [worker["streams"] for worker in progress.workers]
+        if not (resumes and was_saved):
+            progress.workers = [
+                {"streams": x, "first_streams": x, "dataset": None, "batches": 0}
+                for x in self.streams
+            ]
+        loop.positions = dict(enumerate(map(dict, progress.workers))) if was_saved else {}
+        unanswered = list(progress.pending)
+        progress.pending.clear()
+        for worker, keys in unanswered:
+            loop.send(worker % self.count, keys)
+        for turn in range(0 if unanswered else (loader.prefetch_factor or 1) * self.count):
             loop.request(turn % self.count)
         return loop
 
-    def send(self, worker: int, loop: int, keys: Any) -> None:
-        packed = pack((loop, list(self._loops), keys))
+    def send(self, worker: int, loop: int, keys: Any, position: Any) -> None:
+        packed = pack((loop, list(self._loops), keys, position))
         with self.pool.talking_to(worker) as channel:
             channel.send(packed)
             self._askers[worker].append(loop)
@@ -160,51 +177,56 @@ class Workers:
                 loop.replies[worker].append(unpack)
 
 
-class WorkerIterator:
+class WorkerIterator(Loop):
     """Hands requests to the workers in turn, and keeps `prefetch_factor` of them with each."""
 
-    def __init__(self, loader: DataLoader[Any], workers: Workers, number: int) -> None:
+    def __init__(
+        self, loader: DataLoader[Any], progress: Progress, workers: Workers, number: int
+    ) -> None:
+        super().__init__(loader, progress)
         self.replies: list[deque[Callable[[], Any]]] = [deque() for _ in range(workers.count)]
+        self.positions: dict[int, Any] = {}  # where a worker resumes, until it has been told
         self._workers, self._number = workers, number
-        self._keys = iter(loader._index_sampler)
-        self._length: Callable[[], int] = loader._length_function()
         self._in_order = loader.in_order
         self._is_persistent = loader.persistent_workers
-        self._awaited: deque[int] = deque()  # the worker of each unanswered request, oldest first
+
+    def send(self, worker: int, keys: Any) -> None:
+        self._workers.send(worker, self._number, keys, self.positions.pop(worker, None))
+        self._progress.pending.append((worker, keys))
 
     def request(self, worker: int) -> None:
         try:
-            keys = next(self._keys)
+            keys = self._progress.draw()
         except StopIteration:
             return
-        self._workers.send(worker, self._number, keys)
-        self._awaited.append(worker)
+        self.send(worker, keys)
 
     def _next_answered(self) -> int:
-        candidates = {self._awaited[0]} if self._in_order else set(self._awaited)
+        awaited = [worker for worker, _ in self._progress.pending]
+        candidates = set(awaited[:1] if self._in_order else awaited)
         while not (answered := [worker for worker in candidates if self.replies[worker]]):
             if self._workers.is_closed:
                 raise RuntimeError("DataLoader: the workers have been stopped; start a new loop")
             self._workers.deliver_one(candidates)
+        del self._progress.pending[awaited.index(answered[0])]
         return answered[0]
 
-    def __iter__(self) -> WorkerIterator:
-        return self
-
-    def __len__(self) -> int:
-        return self._length()
-
     def __next__(self) -> Any:
-        while self._awaited:
+        progress = self._progress
+        while progress.pending:
             worker = self._next_answered()
-            self._awaited.remove(worker)
-            reply, content = self.replies[worker].popleft()()
+            reply, content, changes = self.replies[worker].popleft()()
+            progress.workers[worker].update(changes)
+            self._workers.streams[worker] = progress.workers[worker]["streams"]
             if reply is Reply.END:
                 continue
+            progress.yielded += 1
+            progress.workers[worker]["batches"] += 1
             self.request(worker)
             if reply is Reply.FAILURE:
                 raise _rebuild_error(*content)
             return content
+        progress.is_finished = True
         if not self._is_persistent:
             self._workers.pool.close()
         raise StopIteration

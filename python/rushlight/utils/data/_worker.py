@@ -19,7 +19,7 @@ from typing import Any
 import numpy.random
 
 from rushlight import _C
-from rushlight.utils.data import _fetching
+from rushlight.utils.data import _fetching, _resuming
 from rushlight.utils.data._channel import Channel, pack
 
 
@@ -36,15 +36,49 @@ def _failure(error: Exception, worker_id: int) -> list[bytes]:
     text += "".join(traceback.format_exception(error))
     if not isinstance(error, StopIteration):  # which would end the caller's loop in silence
         with suppress(pickle.PicklingError, AttributeError):
-            return pack((Reply.FAILURE, (kind, text)))
-    return pack((Reply.FAILURE, (RuntimeError, text)))
+            return pack((Reply.FAILURE, (kind, text), {}))
+    return pack((Reply.FAILURE, (RuntimeError, text), {}))
+
+
+def _generate_state(base_seed: int, worker_id: int) -> Any:
+    entropy = [worker_id, base_seed & 0xFFFFFFFF, base_seed >> 32, 0]
+    return numpy.random.SeedSequence(entropy).generate_state(4)
 
 
 def _seed(base_seed: int, worker_id: int) -> None:
     random.seed(base_seed + worker_id)
     _C.manual_seed(base_seed + worker_id)
-    entropy = [worker_id, base_seed & 0xFFFFFFFF, base_seed >> 32, 0]
-    numpy.random.seed(numpy.random.SeedSequence(entropy).generate_state(4))
+    numpy.random.seed(_generate_state(base_seed, worker_id))
+
+
+class _Reader:
+    """One loop, as a worker sees it; see Note [Resuming a loader]."""
+
+    def __init__(self, fetcher: _fetching.Fetcher, position: Any, keys: Any) -> None:
+        self._streams: Any = None
+        if position is None:
+            self._fetcher = fetcher.started()
+            return
+        if position["first_streams"]:
+            _resuming.set_global_streams(position["first_streams"])
+        self._fetcher = fetcher.started_at(position["dataset"])
+        if position["dataset"] is None:
+            self._fetcher.skip(position["batches"], keys)
+        if position["streams"] and position["batches"]:
+            _resuming.set_global_streams(position["streams"])
+
+    def answer(self, keys: Any) -> list[bytes]:
+        """The batch, and how this worker's position has changed."""
+        try:
+            reply, batch = Reply.BATCH, self._fetcher.fetch(keys)
+        except StopIteration:
+            if not self._fetcher.is_stream:
+                raise
+            reply, batch = Reply.END, None
+        changes = {"dataset": self._fetcher.dataset_state()}
+        if not _resuming.are_equal(streams := _resuming.global_streams(), self._streams):
+            changes["streams"] = self._streams = streams
+        return pack((reply, batch, changes))
 
 
 class _Mailbox:
@@ -103,15 +137,14 @@ def serve(
     except Exception as error:
         failed_start = _failure(error, worker_id)
 
-    fetchers: dict[int, _fetching.Fetcher] = {}  # one for each loop that is going on
+    readers: dict[int, _Reader] = {}  # one for each loop that is going on
     while (request := mailbox.requests.get()) and mailbox.is_open:
         try:
-            loop, open_loops, keys = request()
-            fetchers = {number: x for number, x in fetchers.items() if number in open_loops}
-            if loop not in fetchers and not failed_start:
-                fetchers[loop] = fetcher.started()
-            reply = failed_start or pack((Reply.BATCH, fetchers[loop].fetch(keys)))
+            loop, open_loops, keys, position = request()
+            readers = {number: x for number, x in readers.items() if number in open_loops}
+            if loop not in readers and not failed_start:
+                readers[loop] = _Reader(fetcher, position, keys)
+            reply = failed_start or readers[loop].answer(keys)
         except Exception as error:
-            has_ended = isinstance(error, StopIteration) and fetcher.is_stream
-            reply = pack((Reply.END, None)) if has_ended else _failure(error, worker_id)
+            reply = _failure(error, worker_id)
         mailbox.replies.put(reply)

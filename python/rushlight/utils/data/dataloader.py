@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
 
 from rushlight import _C
+from rushlight._imports import _lazy
+from rushlight.utils.data import _resuming
 from rushlight.utils.data._collate import default_collate, default_convert
 from rushlight.utils.data._fetching import Fetcher, get_worker_info
 from rushlight.utils.data.dataset import Dataset, IterableDataset
@@ -62,6 +65,8 @@ class DataLoader(Generic[_Sample]):
     """
 
     _is_built = False
+    _progress: _resuming.Progress | None = None
+    _saved: dict[str, Any] | None = None  # what `load_state_dict` left for the next loop
 
     def __init__(
         self,
@@ -152,9 +157,16 @@ class DataLoader(Generic[_Sample]):
     def _index_sampler(self) -> Any:
         return self.sampler if self.batch_sampler is None else self.batch_sampler
 
+    @property
+    def _auto_collation(self) -> bool:
+        return self.batch_sampler is not None
+
+    @property
+    def _dataset_kind(self) -> int:
+        return int(isinstance(self.dataset, IterableDataset))
+
     def _fetcher(self) -> Fetcher:
-        is_batched = self.batch_sampler is not None
-        return Fetcher(self.dataset, self.collate_fn, is_batched, self.drop_last)
+        return Fetcher(self.dataset, self.collate_fn, self._auto_collation, self.drop_last)
 
     def _length_function(self) -> Callable[[], int]:
         """It does not refer to the loader, so a loader and its workers end without a collection."""
@@ -166,31 +178,114 @@ class DataLoader(Generic[_Sample]):
         return self._length_function()()
 
     def __iter__(self) -> Iterator[Any]:
-        workers = self._iterator
-        if workers is None or workers.is_closed:
+        return self._get_iterator()
+
+    def _get_iterator(self) -> Iterator[Any]:
+        """Subclasses override this one too."""
+        saved, self._saved = self._saved or {}, None
+        progress = self._progress = _resuming.Progress(self._index_sampler)
+        loop, workers = saved.get("loop"), self._iterator
+        if workers is not None and (workers.is_closed or saved):
+            workers = None
+        goes_on = bool(loop or (saved.get("workers") and self.persistent_workers))
+        if goes_on:
+            progress.base_seed = saved["base_seed"]
+            if len(saved["workers"]) == self.num_workers:
+                progress.workers = [dict(worker) for worker in saved["workers"]]
+        elif workers is not None:
+            progress.base_seed = workers.base_seed
+        else:
             # The stream matches PyTorch's if the workers' seed is drawn here, even without workers.
-            keys = iter(self._index_sampler)
-            base_seed = _draw_seed(self.generator)
-            if self.num_workers == 0:
-                return _LocalIterator(self, keys)
-            from rushlight.utils.data._pool import Workers
+            progress.begin()
+            progress.base_seed = _draw_seed(self.generator)
+        if loop:
+            progress.replay(loop)
+            _resuming.set_own_states(self._holders(), saved["generators"], in_full=False)
+        elif self.num_workers:
+            progress.begin()
+        if self.num_workers == 0:
+            return _LocalIterator(self, progress, loop)
+        from rushlight.utils.data._pool import Workers
 
-            workers = Workers(self, base_seed)
-            self._iterator = workers if self.persistent_workers else None
-        return workers.start_loop(self)
+        workers = workers or Workers(self, progress.base_seed)
+        self._iterator = workers if self.persistent_workers else None
+        return workers.start_loop(self, progress, bool(loop))
+
+    def _holders(self) -> list[Any]:
+        return [
+            SimpleNamespace(generator=self.generator),
+            *_resuming.samplers_in(self._index_sampler),
+        ]
+
+    def _known_length(self) -> int | None:
+        try:
+            return None if isinstance(self.dataset, IterableDataset) else len(self)
+        except (TypeError, NotImplementedError):
+            return None
+
+    def state_dict(self) -> dict[str, Any]:
+        """Where the latest loop is, for `load_state_dict`. After its last batch, it has ended."""
+        if self._saved is not None:
+            return dict(self._saved)
+        progress = self._progress
+        state: dict[str, Any] = {
+            "format": _resuming.FORMAT,
+            "generators": _resuming.own_states(self._holders()),
+        }
+        if progress is not None:
+            state |= {"base_seed": progress.base_seed, "workers": [*map(dict, progress.workers)]}
+            length = self._known_length()
+            if not progress.is_finished and progress.yielded != length:
+                state["loop"] = progress.describe() | {"length": length}
+        return state
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Makes the next loop give the batches that the saved one had yet to give."""
+        if state_dict.get("format") != _resuming.FORMAT:
+            raise ValueError("DataLoader: this is not what a loader's state_dict() returns")
+        if loop := state_dict.get("loop"):
+            _refuse_if(
+                loop["length"] != self._known_length(),
+                f"the saved loop had {loop['length']} batches, and this has {self._known_length()}",
+            )
+            _refuse_if(
+                isinstance(self.dataset, IterableDataset)
+                and len(state_dict["workers"]) != self.num_workers,
+                f"this stream must be resumed with num_workers={len(state_dict['workers'])}",
+            )
+        _resuming.set_own_states(self._holders(), state_dict["generators"], in_full=False)
+        self._saved = dict(state_dict)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_progress": None, "_iterator": None}
 
 
-class _LocalIterator:
-    def __init__(self, loader: DataLoader[Any], keys: Iterator[Any]) -> None:
-        self._length = loader._length_function()
-        self._keys = keys
-        self._fetcher = loader._fetcher().started()
-
-    def __iter__(self) -> _LocalIterator:
-        return self
-
-    def __len__(self) -> int:
-        return self._length()
+class _LocalIterator(_resuming.Loop):
+    def __init__(self, loader: DataLoader[Any], progress: _resuming.Progress, loop: Any) -> None:
+        super().__init__(loader, progress)
+        fetcher = loader._fetcher()
+        if not fetcher.is_stream:
+            self._fetcher = fetcher
+        elif loop:
+            with _resuming.borrowed_streams(loop["origins"][0]["streams"]):
+                self._fetcher = fetcher.started_at(loop["dataset"])
+            with _resuming.borrowed_streams(loop["origins"][-1]["streams"]):
+                skipped = progress.yielded if loop["dataset"] is None else 0
+                self._fetcher.skip(skipped, next(iter(loader._index_sampler)))
+        else:
+            progress.begin()  # a stream is its own sampler
+            self._fetcher = fetcher.started()
+        progress.dataset_state = fetcher.dataset_state
 
     def __next__(self) -> Any:
-        return self._fetcher.fetch(next(self._keys))
+        progress = self._progress
+        try:
+            keys = progress.pending.popleft()[1] if progress.pending else progress.draw()
+            progress.yielded += 1
+            return self._fetcher.fetch(keys)
+        except StopIteration:
+            progress.is_finished = True
+            raise
+
+
+_lazy.complete(__name__)
