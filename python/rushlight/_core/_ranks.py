@@ -31,6 +31,12 @@ def place() -> Place | None:
     return _place if _place and _place.pid == os.getpid() else None
 
 
+def settle(rank: int, size: int) -> None:
+    """Makes this process a rank of a job that is all on this machine."""
+    global _place
+    _place = Place(rank, size, rank, size)
+
+
 def expects_mpi() -> bool:
     """Whether there are other ranks, and the means to meet them, which a bare srun lacks."""
     found = place()

@@ -1,14 +1,12 @@
-"""Training in several processes, over MPI: `mpiexec -n 2 python -m rushlight train.py`.
+"""Training in several processes, over MPI. mpiexec, torchrun or the program may start them.
 
 PyTorch's other names, such as those of `fsdp` and `rpc`, can be imported, and raise when called.
 """
 
 import os as _os
-from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 import rushlight as _rushlight
-from rushlight._imports import _absent
-from rushlight.distributed import _submodules
+from rushlight._imports import _lazy
 from rushlight.distributed._collectives import (
     all_gather,
     all_gather_into_tensor,
@@ -156,6 +154,4 @@ def is_torchelastic_launched() -> bool:
     return "TORCHELASTIC_RUN_ID" in _os.environ
 
 
-_submodules.add_to(__name__, {name: globals()[name] for name in __all__})
-if not _TYPE_CHECKING:
-    __getattr__ = _absent.names_in(__name__, _submodules.REMEDY)
+_lazy.complete(__name__)

@@ -35,7 +35,7 @@ class ProcessGroup:
         self._latest: Callable[[], Work | None] = lambda: None  # weak, to free its tensors
         self._message_numbers = itertools.count()
         _groups_made[self._ranks] += 1
-        self._key = self._ranks, _groups_made[self._ranks]  # the same on every member
+        self._key = f"{self._ranks} {_groups_made[self._ranks]}"  # the same on every member
         # A group of one has neither communicator, and so needs no MPI.
         self._data: Any = None
         self._envelopes: Any = None
@@ -91,7 +91,7 @@ class ProcessGroup:
     def _roll_call(self) -> Steps:
         """Every member reports to the first, which answers once all have. It knows who is late."""
         first, *others = self._ranks
-        tag = 1 + zlib.crc32(repr(self._key).encode()) % SPARE_TAGS
+        tag = 1 + zlib.crc32(self._key.encode()) % SPARE_TAGS
         control, nothing = _job.control, bytearray()
         if self._rank == 0:
             yield wait_for_peers([control.Irecv(nothing, r, tag) for r in others], others, True)

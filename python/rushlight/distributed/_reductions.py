@@ -27,6 +27,9 @@ class ReduceOp(enum.Enum):
         return ScaledSum(float(factor))
 
 
+ReduceOp.RedOpType = ReduceOp  # type: ignore[attr-defined]  # the class of PyTorch's members
+
+
 class ScaledSum(NamedTuple):
     factor: float
 

@@ -19,6 +19,7 @@ from typing import Any, NamedTuple
 from rushlight._core._tensor import Tensor
 from rushlight.distributed import _job
 from rushlight.distributed._errors import DistBackendError
+from rushlight.futures import Future
 
 _SPIN_SECONDS = 0.02
 _NAP_SECONDS = 0.0005
@@ -140,6 +141,8 @@ class Work:
     def _check_deadline(self) -> None:
         now = time.monotonic()
         self._deadline = self._deadline or now + self._seconds
+        if not self._is_done and (lost := _job.lost()):
+            self._abandon(f"{_named(lost)} died")
         if now > self._deadline and not self._is_done:
             whom = _named(late) if (late := self._wait.laggards()) else "the other ranks"
             self._abandon(f"Timed out after {self._seconds:g} s of waiting for {whom}")
@@ -188,9 +191,15 @@ class Work:
             raise RuntimeError(f"source_rank: only irecv has one, and this is {self._name}")
         return self._value
 
-    def get_future(self) -> Any:
-        """Not supported."""
-        raise NotImplementedError("Rushlight has no futures; call the Work's wait()")
+    def get_future(self) -> Future[list[Tensor]]:
+        """A future of `result()`. Its callbacks may run on another thread."""
+        future: Future[list[Tensor]] = Future()
+        if self._is_done:
+            future._set_from(self.result)
+        else:
+            _job.check_thread(self._name, in_background=True)
+            threading.Thread(target=future._set_from, args=(self.result,), daemon=True).start()
+        return future
 
 
 _pending: list[Work] = []

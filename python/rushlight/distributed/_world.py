@@ -7,7 +7,8 @@ import os
 import warnings
 from collections.abc import Iterable
 from datetime import timedelta
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
+from urllib.parse import parse_qsl, urlparse
 
 import rushlight
 from rushlight._core import _ranks
@@ -25,6 +26,7 @@ class Backend(str):
     """The names of backends. MPI serves them all."""
 
     GLOO, MPI, NCCL, UCC, UNDEFINED, XCCL = "gloo", "mpi", "nccl", "ucc", "undefined", "xccl"
+    default_device_backend_map: ClassVar = {"cpu": GLOO, "cuda": NCCL}
 
     def __new__(cls, name: str) -> Any:
         if not isinstance(name, str):
@@ -63,21 +65,45 @@ def _refuse_options(name: str, **options: object) -> None:
             raise NotImplementedError(f"{name}: MPI connects the ranks, so leave out {option}")
 
 
-def _find_place(rank: int, world_size: int) -> tuple[int, int]:
-    """This process's rank and the world's size, which must be what the caller believes."""
-    place = _ranks.place()
+def _read_address(init_method: str | None, rank: int, world_size: int) -> tuple[str, int, int]:
+    """What names the job, and the rank and size, which the address or the environment may give."""
+    url = urlparse(init_method or "env://")
+    if url.scheme not in ("env", "tcp", "file"):
+        raise ValueError(f"init_process_group: {init_method=} is not env://, tcp:// or file://")
+    query = dict(parse_qsl(url.query))
     if world_size == -1:
-        world_size = place.size if place else int(os.environ.get("WORLD_SIZE", 1))
+        place = _ranks.place()
+        world_size = (
+            place.size if place else int(query.get("world_size", os.environ.get("WORLD_SIZE", 1)))
+        )
+    if rank == -1 and not _ranks.place():
+        rank = int(query.get("rank", os.environ.get("RANK", -1))) if world_size > 1 else 0
+    port = url.port if url.scheme == "tcp" else os.environ.get("MASTER_PORT")
+    address = os.path.abspath(url.path) if url.scheme == "file" else f"port {port}" if port else ""
+    return address, rank, world_size
+
+
+def _find_place(
+    init_method: str | None, rank: int, world_size: int, seconds: float
+) -> tuple[int, int]:
+    """This process's rank and the world's size, which must be what the caller believes."""
+    address, rank, world_size = _read_address(init_method, rank, world_size)
+    place = _ranks.place()
     if world_size < 1 or not -1 <= rank < world_size:
         raise ValueError(f"init_process_group: there is no rank {rank} in a world of {world_size}")
     if world_size == 1 and not (place and place.size > 1):
         return 0, 1
     if place is None:
-        raise DistBackendError(
-            f"init_process_group: this process is one of {world_size}, but MPI did not start it."
-            " In place of torchrun or a plain python, start the script with"
-            f" `{_ranks.HOW_TO_START.format(world_size)}`"
-        )
+        if rank == -1 or not address:
+            missing = "RANK" if rank == -1 else "MASTER_PORT"
+            raise ValueError(f"init_process_group: the environment variable {missing} is not set")
+        if int(os.environ.get("LOCAL_WORLD_SIZE", world_size)) != world_size:
+            raise DistBackendError(
+                "init_process_group: ranks on several machines must be started by MPI, with"
+                f" `{_ranks.HOW_TO_START.format(world_size)}`"
+            )
+        _job.gather(address, rank, world_size, seconds)
+        return rank, world_size
     if world_size != place.size or rank not in (-1, place.rank):
         raise ValueError(
             f"init_process_group: got {rank=} and {world_size=}, but this is rank {place.rank} of"
@@ -97,19 +123,16 @@ def init_process_group(
     pg_options: None = None,
     device_id: Any = None,
 ) -> None:
-    """Join the ranks that mpiexec started. Without mpiexec, the world is this one process.
+    """Joins the other ranks: those of mpiexec, or those on this machine with this `init_method`.
 
-    MPI serves every backend and device, and finds the other ranks without `init_method`'s address.
-    `timeout` limits each wait for them, here and in later calls.
+    MPI serves every backend and device. `timeout` limits each wait, here and in later calls.
     """
     if _groups:
         raise ValueError("trying to initialize the default process group twice; destroy it first")
     _refuse_options("init_process_group", store=store, pg_options=pg_options)
-    if init_method is not None and not init_method.startswith(("env://", "tcp://", "file://")):
-        raise ValueError(f"init_process_group: {init_method=} is not env://, tcp:// or file://")
     backend = Backend(backend or Backend.UNDEFINED)
     seconds = seconds_in(default_pg_timeout if timeout is None else timeout)
-    rank, world_size = _find_place(rank, world_size)
+    rank, world_size = _find_place(init_method, rank, world_size, seconds)
     if world_size > 1:
         _job.join(seconds)
     world = ProcessGroup(range(world_size), rank, backend, seconds)

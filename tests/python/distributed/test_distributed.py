@@ -238,14 +238,12 @@ if __name__ == "__main__":
         mp.spawn(work, (2,), nprocs=2)
 """)
     assert mpiexec(2, *LAUNCH, "train.py").stdout == "3\n" * 4
-    assert "mpiexec -n 2 python -m rushlight" in python(*LAUNCH, "train.py", status=1).stderr
 
 
 def test_a_wrong_start_names_the_remedy(python, tmp_path):
     start = (*LAUNCH, "-c", "import torch; torch.distributed.init_process_group()")
     torchrun = {"RANK": "0", "WORLD_SIZE": "4", "TORCHELASTIC_RUN_ID": "none"}
-    assert "mpiexec -n 4 python -m rushlight" in python(*start, status=1, **torchrun).stderr
-    assert "mpiexec" in python(*LAUNCH, "-m", "torch.distributed.run", status=2).stderr
+    assert "MASTER_PORT" in python(*start, status=1, **torchrun).stderr
     (tmp_path / "mpi4py.py").write_text("raise ImportError")
     done = python(*start, status=-signal.SIGTERM, PMI_RANK="0", PMI_SIZE="2")
     assert "pip install 'rushlight[mpi]'" in done.stderr

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
+from rushlight._imports import _lazy
 from rushlight.nn.parallel.data_parallel import DataParallel
 
 __all__ = ["DataParallel", "DistributedDataParallel"]
@@ -11,8 +12,6 @@ if _TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> object:
-        if name not in ("DistributedDataParallel", "distributed"):
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        import rushlight.nn.parallel.distributed as distributed
-
-        return distributed if name == "distributed" else distributed.DistributedDataParallel
+        if name != "DistributedDataParallel":
+            return _lazy.find_more(__name__, name)
+        return _lazy.load("nn.parallel.distributed").DistributedDataParallel

@@ -212,6 +212,9 @@ class DistributedDataParallel(Module):
         """Not supported."""
         raise NotImplementedError(f"{NAME} always averages; communication hooks are not supported")
 
+    def _get_ddp_logging_data(self) -> dict[str, Any]:
+        return {"rank": self.process_group.rank(), "world_size": self.process_group.size()}
+
     def _set_static_graph(self) -> None:
         self.static_graph = True
         self._averager = self._new_averager()
