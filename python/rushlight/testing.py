@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import numbers
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,8 +11,9 @@ from typing import Any
 from rushlight import _C
 from rushlight._core import _dtypes, _types
 from rushlight._core._tensor import Tensor
+from rushlight._core._type_info import finfo, iinfo
 
-__all__ = ["assert_close"]
+__all__ = ["assert_allclose", "assert_close", "make_tensor"]
 
 # rtol and atol. Every other dtype is compared exactly.
 _TOLERANCES = {
@@ -22,6 +24,11 @@ _TOLERANCES = {
     _dtypes.complex32: (1e-3, 1e-5),
     _dtypes.complex64: (1.3e-6, 1e-5),
     _dtypes.complex128: (1e-7, 1e-7),
+}
+_OLD_TOLERANCES = {
+    _dtypes.float16: (1e-3, 1e-3),
+    _dtypes.float32: (1e-4, 1e-5),
+    _dtypes.float64: (1e-5, 1e-8),
 }
 _NUMBER_DTYPES = {
     bool: _dtypes.bool,
@@ -183,3 +190,65 @@ def assert_close(
     comparison = _Comparison(allow_subclasses, tolerances, equal_nan, attributes)
     if problem := comparison.find(actual, expected):
         raise AssertionError(msg(problem) if callable(msg) else msg or problem)
+
+
+def assert_allclose(
+    actual: Any,
+    expected: Any,
+    rtol: float | None = None,
+    atol: float | None = None,
+    equal_nan: bool = True,
+    msg: str = "",
+) -> None:
+    """The older, looser `assert_close`, which compares only values."""
+    actual = _C.as_tensor(actual)
+    expected = expected if isinstance(expected, Tensor) else actual.new_tensor(expected)
+    if rtol is None and atol is None:
+        rtol, atol = map(max, *(_OLD_TOLERANCES.get(x.dtype, (0, 0)) for x in (actual, expected)))
+    assert_close(
+        actual, expected, rtol=rtol, atol=atol, equal_nan=equal_nan, check_dtype=False, msg=msg
+    )
+
+
+def make_tensor(
+    *shape: Any,
+    dtype: _types.dtype,
+    device: Any,
+    low: float | None = None,
+    high: float | None = None,
+    requires_grad: bool = False,
+    noncontiguous: bool = False,
+    exclude_zero: bool = False,
+    memory_format: _types.memory_format | None = None,
+) -> Tensor:
+    """Uniform values from `low` to below `high`: by default -9 to 9, within the dtype's range."""
+    sizes = list(shape[0] if len(shape) == 1 and isinstance(shape[0], Sequence) else shape)
+    is_inexact = dtype.is_floating_point or dtype.is_complex
+    if noncontiguous and memory_format is not None:
+        raise ValueError("make_tensor: noncontiguous and memory_format are mutually exclusive")
+    if requires_grad and not is_inexact:
+        raise ValueError(f"make_tensor: a {dtype} tensor cannot have requires_grad=True")
+    limits: Any = None if dtype is _dtypes.bool else (finfo if is_inexact else iinfo)(dtype)
+    least, most = (limits.min, limits.max + (not is_inexact)) if limits else (0, 2)
+    low, high = -9 if low is None else low, 9 + (not is_inexact) if high is None else high
+    if not low <= high or high < least or low >= most or (low == high and not is_inexact):
+        raise ValueError(f"make_tensor: no {dtype} value lies from {low=} to below {high=}")
+    low, high = max(low, least), min(high, most, math.inf if is_inexact else 2**63 - 1)
+    has_gaps = noncontiguous and math.prod(sizes) > 1
+    result = _C.empty(
+        [*sizes[:-1], sizes[-1] * 2] if has_gaps else sizes, dtype=dtype, device=device
+    )
+    if not is_inexact:
+        result.random_(math.ceil(low), math.ceil(high))
+    elif high - low <= most:
+        (_C.view_as_real(result) if dtype.is_complex else result).uniform_(low, high)
+    else:
+        (_C.view_as_real(result) if dtype.is_complex else result).uniform_(low / 2, high / 2).mul_(
+            2
+        )
+    result = result[..., 1::2] if has_gaps else result
+    if memory_format is not None:
+        result = result.clone(memory_format=memory_format)
+    if exclude_zero:
+        result[result == 0] = limits.tiny if is_inexact else 1
+    return result.requires_grad_(requires_grad)

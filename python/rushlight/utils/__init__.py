@@ -2,7 +2,8 @@
 
 from rushlight._imports import _lazy
 from rushlight.utils import dlpack, hooks
+from rushlight.utils._swap import swap_tensors
 
-__all__ = ["dlpack", "hooks"]
+__all__ = ["dlpack", "hooks", "swap_tensors"]
 
-__getattr__ = _lazy.submodule_finder(__name__)
+_lazy.complete(__name__)

@@ -17,17 +17,21 @@ from rushlight._core import _tree
 from rushlight._core._devices import DeviceFamily
 from rushlight._core._grad_mode import enable_grad
 from rushlight._core._tensor import Tensor
+from rushlight._imports import _lazy
 from rushlight.amp.autocast_mode import autocast, get_autocast_dtype, is_autocast_enabled
 from rushlight.autograd.function import Function, once_differentiable
 
 __all__ = [
     "CheckpointError",
     "CheckpointFunction",
+    "check_backward_validity",
     "checkpoint",
     "checkpoint_sequential",
     "detach_variable",
+    "get_device_states",
     "noop_context_fn",
     "set_checkpoint_early_stop",
+    "set_device_states",
 ]
 
 _Context = AbstractContextManager[Any]
@@ -103,6 +107,30 @@ class _Conditions:
             stack.callback(_C._exchange_default_device, outer_device)
             with enable_grad():
                 yield
+
+
+def check_backward_validity(inputs: Iterable[Any]) -> None:
+    """Warns if no input requires a gradient."""
+    if not any(isinstance(x, Tensor) and x.requires_grad for x in inputs):
+        warnings.warn(
+            "None of the inputs have requires_grad=True, so no gradient will", stacklevel=2
+        )
+
+
+def get_device_states(*args: Any) -> tuple[list[int], list[Tensor]]:
+    """The indices of the GPUs that hold these tensors, and the states of their random streams."""
+    tensors = [x for x in _tree.leaves(args) if isinstance(x, Tensor)]
+    devices = [x.device for x in tensors if x.device.type not in ("cpu", "meta")]
+    states = [DeviceFamily(device.type).get_rng_state(device) for device in devices]
+    return [device.index or 0 for device in devices], states
+
+
+def set_device_states(
+    devices: Iterable[int], states: Iterable[Tensor], *, device_type: str | None = None
+) -> None:
+    """Puts back what `get_device_states` gave."""
+    for device, state in zip(devices, states, strict=True):
+        DeviceFamily(device_type or "cuda").set_rng_state(state, device)
 
 
 def _save_arguments(ctx: Any, args: tuple[Any, ...]) -> None:
@@ -293,3 +321,6 @@ def checkpoint_sequential(
             segment, input, use_reentrant=use_reentrant, preserve_rng_state=preserve_rng_state
         )
     return _chain(steps[last:], input)
+
+
+_lazy.complete(__name__)

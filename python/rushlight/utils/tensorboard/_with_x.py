@@ -1,38 +1,24 @@
-"""Logs for TensorBoard, which tensorboardX writes."""
+"""The writer that stands on tensorboardX."""
 
 from __future__ import annotations
 
 import functools
 import os
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any
 
-from rushlight._core import _dtypes, _tree
-from rushlight._core._tensor import Tensor
+import tensorboardX  # type: ignore[import-not-found, import-untyped, unused-ignore]
 
-try:
-    import tensorboardX  # type: ignore[import-not-found, import-untyped, unused-ignore]
-except ModuleNotFoundError as _error:
-    raise ModuleNotFoundError(
-        "utils.tensorboard needs tensorboardX; get it with `pip install rushlight[tensorboard]`",
-        name=_error.name,
-    ) from _error
-
-__all__ = ["SummaryWriter"]
+from rushlight._core import _tree
+from rushlight.utils.tensorboard._values import as_array, refuse_graph
 
 _Writer: Any = tensorboardX.SummaryWriter
-
-
-def _as_array(value: Any) -> Any:
-    if not isinstance(value, Tensor):
-        return value
-    return (value.float() if value.dtype is _dtypes.bfloat16 else value).detach().cpu().numpy()
 
 
 def _taking_tensors(method: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(method)
     def call(*args: Any, **keywords: Any) -> Any:
-        args, keywords = _tree.mapped(_as_array, (args, keywords))
+        args, keywords = _tree.mapped(as_array, (args, keywords))
         return method(*args, **keywords)
 
     return call
@@ -58,10 +44,7 @@ class SummaryWriter(_Writer):  # type: ignore[misc]
         """The folder that holds the log."""
         return self.log_dir
 
-    def add_graph(self, *args: Any, **keywords: Any) -> NoReturn:
-        raise NotImplementedError(
-            "add_graph needs jit.trace, which Rushlight does not have; log str(model) with add_text"
-        )
+    add_graph = refuse_graph
 
 
 for _name in dir(_Writer):
