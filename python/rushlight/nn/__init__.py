@@ -1,7 +1,5 @@
 """Layers, losses and the Module class that models are built from."""
 
-from typing import TYPE_CHECKING as _TYPE_CHECKING
-
 from rushlight._imports import _lazy
 from rushlight.nn import functional as functional
 from rushlight.nn import init as init
@@ -16,7 +14,6 @@ from rushlight.nn.parameter import Parameter as Parameter
 from rushlight.nn.parameter import UninitializedBuffer as UninitializedBuffer
 from rushlight.nn.parameter import UninitializedParameter as UninitializedParameter
 
-if not _TYPE_CHECKING:
-    __getattr__ = _lazy.submodule_finder(__name__)
+_lazy.complete(__name__)
 
 _lazy.export_all(__name__, "functional", "init", "modules", "parallel", "parameter", "utils")

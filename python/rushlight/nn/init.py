@@ -10,6 +10,7 @@ from rushlight._C import Generator
 from rushlight._core._grad_mode import no_grad
 from rushlight._core._overriding import overridable
 from rushlight._core._tensor import Tensor
+from rushlight._imports import _lazy
 
 _LINEAR = ("linear", "sigmoid", *(f"conv{t}{n}d" for t in ("", "_transpose") for n in "123"))
 _GAINS = {**dict.fromkeys(_LINEAR, 1), "tanh": 5 / 3, "relu": math.sqrt(2), "selu": 0.75}
@@ -221,3 +222,6 @@ sparse = sparse_
 uniform = uniform_
 xavier_normal = xavier_normal_
 xavier_uniform = xavier_uniform_
+
+
+_lazy.complete(__name__)

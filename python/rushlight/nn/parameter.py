@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import rushlight
 from rushlight import _C
 from rushlight._core._tensor import Tensor
+from rushlight._imports import _lazy
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -141,3 +142,6 @@ class UninitializedBuffer(_Uninitialized):
 def is_lazy(param: object) -> bool:
     """Whether a parameter or a buffer is still waiting for its shape."""
     return isinstance(param, _Uninitialized)
+
+
+_lazy.complete(__name__)

@@ -1,7 +1,5 @@
 """The layers, one submodule for each family."""
 
-from typing import TYPE_CHECKING as _TYPE_CHECKING
-
 from rushlight._imports import _lazy
 from rushlight.nn.modules.activation import *
 from rushlight.nn.modules.adaptive import *
@@ -25,5 +23,4 @@ from rushlight.nn.modules.sparse import *
 from rushlight.nn.modules.transformer import *
 from rushlight.nn.modules.upsampling import *
 
-if not _TYPE_CHECKING:
-    __getattr__ = _lazy.submodule_finder(__name__)
+_lazy.complete(__name__)

@@ -14,8 +14,6 @@ from rushlight.nn.parameter import Parameter, is_lazy
 if TYPE_CHECKING:
     from typing_extensions import Self
 
-    from rushlight.nn.modules.module import Module
-
 
 def _read_target(target: Any = None, *rest: Any, **keywords: Any) -> dict[str, Any]:
     """The arguments of `to`, in any of its forms, as keywords."""
@@ -53,7 +51,7 @@ class Convertible:
     _parameters: dict[str, Any]
     _buffers: dict[str, Any]
 
-    children: Callable[[], Iterator[Module]]
+    children: Callable[[], Iterator[Any]]
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
         for child in self.children() if recurse else ():

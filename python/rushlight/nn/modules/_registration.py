@@ -117,6 +117,8 @@ class Hookable:
         """Calls `hook(module, state_dict, prefix, local_metadata)` after it is collected."""
         return self._add_hook("_state_dict_hooks", hook)
 
+    _register_state_dict_hook = register_state_dict_post_hook
+
     def register_load_state_dict_pre_hook(self, hook: _Hook) -> RemovableHandle:
         """Calls `hook` with the module and the arguments of `_load_from_state_dict`."""
         return self._register_load_state_dict_pre_hook(hook, with_module=True)

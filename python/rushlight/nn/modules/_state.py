@@ -191,7 +191,8 @@ class Stateful:
                 path = f"{prefix}{name}."
                 child.state_dict(destination=destination, prefix=path, keep_vars=keep_vars)
         for hook in self._state_dict_hooks.values():
-            hook(self, destination, prefix, metadata)
+            if (replacement := hook(self, destination, prefix, metadata)) is not None:
+                destination = replacement
         state: dict[str, Any] = destination
         return state
 

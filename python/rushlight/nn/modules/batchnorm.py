@@ -105,7 +105,7 @@ class _BatchNorm(_NormBase):
         )
 
 
-class _LazyBatchNorm(LazyModuleMixin, _BatchNorm):
+class _LazyNormBase(LazyModuleMixin, _NormBase):
     def __init__(
         self,
         eps: float = 1e-5,
@@ -122,13 +122,16 @@ class _LazyBatchNorm(LazyModuleMixin, _BatchNorm):
             kind = UninitializedParameter if name in self._parameters else UninitializedBuffer
             setattr(self, name, kind(device=device, dtype=dtype))
 
+    def _channels_of(self, input: Tensor) -> int:
+        return input.shape[1]
+
     def _per_channel(self) -> list[str]:
         names = "weight", "bias", "running_mean", "running_var"
         return [name for name in names if getattr(self, name) is not None]
 
     def initialize_parameters(self, input: Tensor) -> None:
         self._check_input_dim(input)
-        self.num_features = input.shape[1]
+        self.num_features = self._channels_of(input)
         if self.has_uninitialized_params():
             for name in self._per_channel():
                 getattr(self, name).materialize((self.num_features,))
@@ -210,19 +213,19 @@ class SyncBatchNorm(_BatchNorm):
         return result
 
 
-class LazyBatchNorm1d(_LazyBatchNorm, BatchNorm1d):
+class LazyBatchNorm1d(_LazyNormBase, BatchNorm1d):
     """A BatchNorm1d that takes `num_features` from its first input."""
 
     cls_to_become = BatchNorm1d
 
 
-class LazyBatchNorm2d(_LazyBatchNorm, BatchNorm2d):
+class LazyBatchNorm2d(_LazyNormBase, BatchNorm2d):
     """A BatchNorm2d that takes `num_features` from its first input."""
 
     cls_to_become = BatchNorm2d
 
 
-class LazyBatchNorm3d(_LazyBatchNorm, BatchNorm3d):
+class LazyBatchNorm3d(_LazyNormBase, BatchNorm3d):
     """A BatchNorm3d that takes `num_features` from its first input."""
 
     cls_to_become = BatchNorm3d

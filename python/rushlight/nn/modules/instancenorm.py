@@ -7,9 +7,16 @@ from typing import Any
 
 from rushlight._core._tensor import Tensor
 from rushlight.nn import functional as F
-from rushlight.nn.modules.batchnorm import _NormBase
+from rushlight.nn.modules.batchnorm import _LazyNormBase, _NormBase
 
-__all__ = ["InstanceNorm1d", "InstanceNorm2d", "InstanceNorm3d"]
+__all__ = [
+    "InstanceNorm1d",
+    "InstanceNorm2d",
+    "InstanceNorm3d",
+    "LazyInstanceNorm1d",
+    "LazyInstanceNorm2d",
+    "LazyInstanceNorm3d",
+]
 
 
 class _InstanceNorm(_NormBase):
@@ -62,3 +69,26 @@ class InstanceNorm3d(_InstanceNorm):
     """Standardises each channel of a volume on its own."""
 
     _input_ranks = (4, 5)
+
+
+class _LazyInstanceNorm(_LazyNormBase):
+    def _channels_of(self, input: Tensor) -> int:
+        return input.shape[-self._input_ranks[0]]
+
+
+class LazyInstanceNorm1d(_LazyInstanceNorm, InstanceNorm1d):
+    """An InstanceNorm1d that takes `num_features` from its first input."""
+
+    cls_to_become = InstanceNorm1d
+
+
+class LazyInstanceNorm2d(_LazyInstanceNorm, InstanceNorm2d):
+    """An InstanceNorm2d that takes `num_features` from its first input."""
+
+    cls_to_become = InstanceNorm2d
+
+
+class LazyInstanceNorm3d(_LazyInstanceNorm, InstanceNorm3d):
+    """An InstanceNorm3d that takes `num_features` from its first input."""
+
+    cls_to_become = InstanceNorm3d

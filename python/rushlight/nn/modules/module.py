@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from rushlight._C import _describe_module, _shorten_module_slots
 from rushlight._core._tensor import Tensor
+from rushlight._imports import _lazy
 from rushlight.nn.modules._conversion import Convertible
 from rushlight.nn.modules._registration import CALL_HOOKS, HOOK_TABLES, Hookable, global_hooks
 from rushlight.nn.modules._registration import _WrappedHook as _WrappedHook
@@ -65,7 +66,8 @@ class Module(Hookable, Convertible, Stateful):
     _modules: dict[str, Any]
     _non_persistent_buffers_set: set[str]
     _forward_pre_hooks: dict[int, Any]
-    call_super_init = False
+    call_super_init = dump_patches = False
+    _compiled_call_impl = None
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         if (args or kwargs) and not self.call_super_init:
@@ -273,17 +275,24 @@ class Module(Hookable, Convertible, Stateful):
 
     def named_children(self) -> Iterator[tuple[str, Module]]:
         """Like `children`, with the name of each."""
-        return self._members("_modules", "", False, True)
+        return self._named_members(lambda module: module._modules.items(), recurse=False)
 
     def children(self) -> Iterator[Module]:
         """The modules directly below this one."""
         return (child for _, child in self.named_children())
 
-    def _members(self, kind: str, prefix: str, recurse: bool, once: bool) -> Iterator[Any]:
+    def _named_members(
+        self,
+        get_members_fn: Callable[[Module], Any],
+        prefix: str = "",
+        recurse: bool = True,
+        remove_duplicate: bool = True,
+    ) -> Iterator[Any]:
         seen: dict[int, object] = {}  # holds each member, so that its id is not reused
-        for path, module in self.named_modules(None, prefix, once) if recurse else [(prefix, self)]:
-            for name, member in module.__dict__[kind].items():
-                if member is not None and not (once and id(member) in seen):
+        options: dict[str, Any] = {"prefix": prefix, "remove_duplicate": remove_duplicate}
+        for path, module in self.named_modules(**options) if recurse else [(prefix, self)]:
+            for name, member in get_members_fn(module):
+                if member is not None and not (remove_duplicate and id(member) in seen):
                     seen[id(member)] = member
                     yield _join(path, name), member
 
@@ -291,7 +300,9 @@ class Module(Hookable, Convertible, Stateful):
         self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Parameter]]:
         """Like `parameters`, with the dotted name of each."""
-        return self._members("_parameters", prefix, recurse, remove_duplicate)
+        return self._named_members(
+            lambda x: x._parameters.items(), prefix, recurse, remove_duplicate
+        )
 
     def parameters(self, recurse: bool = True) -> Iterator[Parameter]:
         """The parameters of this module and, with `recurse`, of all those below it. Each once."""
@@ -301,7 +312,7 @@ class Module(Hookable, Convertible, Stateful):
         self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Tensor]]:
         """Like `buffers`, with the dotted name of each."""
-        return self._members("_buffers", prefix, recurse, remove_duplicate)
+        return self._named_members(lambda x: x._buffers.items(), prefix, recurse, remove_duplicate)
 
     def buffers(self, recurse: bool = True) -> Iterator[Tensor]:
         """The buffers of this module and, with `recurse`, of all those below it."""
@@ -366,3 +377,6 @@ class Module(Hookable, Convertible, Stateful):
 _PLAIN_CALL = Module.__call__
 _PLAIN_LOOK_UP = object.__getattribute__, Module.__getattr__
 _describe_module(Module._call_impl, CALL_HOOKS, REGISTRIES)
+
+
+_lazy.complete(__name__)

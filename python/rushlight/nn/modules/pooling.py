@@ -18,6 +18,8 @@ __all__ = [
     "AvgPool1d",
     "AvgPool2d",
     "AvgPool3d",
+    "FractionalMaxPool2d",
+    "FractionalMaxPool3d",
     "LPPool1d",
     "LPPool2d",
     "LPPool3d",
@@ -318,5 +320,49 @@ class LPPool2d(_LPPoolNd):
 
 class LPPool3d(_LPPoolNd):
     """The norm of each window of a volume."""
+
+    _rank = 3
+
+
+class _FractionalMaxPool(Layer):
+    _rank: int
+
+    def __init__(
+        self,
+        kernel_size: Sizes,
+        output_size: Sizes | None = None,
+        output_ratio: Any = None,
+        return_indices: bool = False,
+        _random_samples: Tensor | None = None,
+    ) -> None:
+        super().__init__()
+        self.kernel_size, self.return_indices = (
+            per_dimension(kernel_size, self._rank),
+            return_indices,
+        )
+        self.output_size, self.output_ratio = (
+            None if given is None else per_dimension(given, self._rank)
+            for given in (output_size, output_ratio)
+        )
+        self.register_buffer("_random_samples", _random_samples)
+        if (output_size is None) == (output_ratio is None):
+            raise ValueError(f"{type(self).__name__}: give one of output_size and output_ratio")
+        if not all(0 < share < 1 for share in self.output_ratio or ()):
+            raise ValueError(f"output_ratio must be between 0 and 1, not {output_ratio}")
+
+    def forward(self, input: Tensor) -> Any:
+        pool = F.fractional_max_pool2d if self._rank == 2 else F.fractional_max_pool3d
+        sizes = self.kernel_size, self.output_size, self.output_ratio
+        return pool(input, *sizes, self.return_indices, _random_samples=self._random_samples)
+
+
+class FractionalMaxPool2d(_FractionalMaxPool):
+    """Shrinks an image by any ratio, with the maxima of windows that are placed at random."""
+
+    _rank = 2
+
+
+class FractionalMaxPool3d(_FractionalMaxPool):
+    """Shrinks a volume by any ratio, with the maxima of windows that are placed at random."""
 
     _rank = 3

@@ -9,6 +9,7 @@ from typing import Any
 
 import rushlight
 from rushlight._core._tensor import Tensor
+from rushlight._imports import _lazy
 from rushlight.nn import functional as F
 from rushlight.nn import init
 from rushlight.nn.modules._attention import MultiheadAttention
@@ -362,3 +363,6 @@ class Transformer(Module):
             tgt_is_causal=tgt_is_causal,
             memory_is_causal=memory_is_causal,
         )
+
+
+_lazy.complete(__name__)

@@ -1,7 +1,5 @@
 """Tools for gradients, weights and sequences."""
 
-from typing import TYPE_CHECKING as _TYPE_CHECKING
-
 from rushlight._imports import _lazy
 from rushlight.nn.utils import parametrizations as parametrizations
 from rushlight.nn.utils import parametrize as parametrize
@@ -11,8 +9,8 @@ from rushlight.nn.utils.clip_grad import *
 from rushlight.nn.utils.convert_parameters import *
 from rushlight.nn.utils.fusion import *
 from rushlight.nn.utils.init import *
+from rushlight.nn.utils.memory_format import *
 
-if not _TYPE_CHECKING:
-    __getattr__ = _lazy.submodule_finder(__name__)
+_lazy.complete(__name__)
 
 _lazy.export_all(__name__, "parametrizations", "parametrize", "rnn")

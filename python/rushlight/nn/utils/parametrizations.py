@@ -1,4 +1,4 @@
-"""Weight norm and spectral norm, as parametrizations."""
+"""Weight norm, spectral norm and orthogonality, as parametrizations."""
 
 from __future__ import annotations
 
@@ -8,10 +8,13 @@ from rushlight._core._grad_mode import no_grad
 from rushlight._core._tensor import Tensor
 from rushlight.nn.modules.conv import _ConvTransposeNd
 from rushlight.nn.modules.module import Module
+from rushlight.nn.utils._orthogonal import _OrthMaps as _OrthMaps
+from rushlight.nn.utils._orthogonal import _Orthogonal as _Orthogonal
+from rushlight.nn.utils._orthogonal import orthogonal
 from rushlight.nn.utils._reparametrize import as_matrix, slice_lengths, unit_vector
 from rushlight.nn.utils.parametrize import register_parametrization
 
-__all__ = ["spectral_norm", "weight_norm"]
+__all__ = ["orthogonal", "spectral_norm", "weight_norm"]
 
 _Module = TypeVar("_Module", bound=Module)
 _FIRST_ITERATIONS = 15

@@ -96,7 +96,7 @@ class BasePruningMethod:
         **kwargs: Any,
     ) -> BasePruningMethod:
         """Prunes a parameter, or prunes it further. The other arguments go to the constructor."""
-        method = cls(*args, **kwargs)
+        latest = method = cls(*args, **kwargs)
         method._tensor_name = name
         scores = _scores(getattr(module, name), importance_scores).detach()
         if (key := _hook_key(module, name)) is None:
@@ -106,7 +106,9 @@ class BasePruningMethod:
             module.register_parameter(f"{name}_orig", original)
         else:
             mask = method._narrowed(scores, _mask_of(module, name))
-            del module._forward_pre_hooks[key]
+            earlier = module._forward_pre_hooks.pop(key)
+            method = earlier if isinstance(earlier, PruningContainer) else PruningContainer(earlier)
+            method.add_pruning_method(latest)
         module.register_buffer(f"{name}_mask", mask)
         module.register_forward_pre_hook(method)
         method(module, ())
@@ -132,6 +134,33 @@ def _mask_of(module: Module, name: str) -> Tensor:
     if _hook_key(module, name) is None:
         return rushlight.ones_like(getattr(module, name))
     return module.get_buffer(f"{name}_mask")
+
+
+class PruningContainer(BasePruningMethod):
+    """The methods by which one tensor has been pruned, in order."""
+
+    def __init__(self, *args: BasePruningMethod) -> None:
+        self._pruning_methods: tuple[BasePruningMethod, ...] = ()
+        for method in args:
+            self._tensor_name = args[0]._tensor_name
+            self.add_pruning_method(method)
+
+    def add_pruning_method(self, method: BasePruningMethod) -> None:
+        """Appends a method, which must be for the same tensor."""
+        if not isinstance(method, BasePruningMethod):
+            raise TypeError(f"{type(method).__name__} is not a BasePruningMethod")
+        if method._tensor_name != self._tensor_name:
+            raise ValueError(f"this prunes {self._tensor_name!r}, not {method._tensor_name!r}")
+        self._pruning_methods += (method,)
+
+    def compute_mask(self, t: Tensor, default_mask: Tensor) -> Tensor:
+        return self[-1]._narrowed(t, default_mask)
+
+    def __len__(self) -> int:
+        return len(self._pruning_methods)
+
+    def __getitem__(self, idx: int) -> BasePruningMethod:
+        return self._pruning_methods[idx]
 
 
 class Identity(BasePruningMethod):

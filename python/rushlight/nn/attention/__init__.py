@@ -1,8 +1,10 @@
-"""PyTorch's choice of attention kernel. Rushlight chooses for itself, so it has no effect."""
+"""Attention's biases, `flex_attention`, and PyTorch's choice of kernel, which has no effect."""
 
 import enum
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+from rushlight._imports import _lazy
 
 __all__ = ["SDPBackend", "sdpa_kernel"]
 
@@ -26,3 +28,6 @@ def sdpa_kernel(
     if not isinstance(backends, (SDPBackend, list)):
         raise AssertionError(f"sdpa_kernel: needs an SDPBackend or a list, not {backends!r}")
     yield
+
+
+_lazy.complete(__name__)
