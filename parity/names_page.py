@@ -26,7 +26,7 @@ NAMESPACES = """
     torch.distributions.constraints torch.amp torch.cuda torch.accelerator torch.cpu
     torch.distributed torch.testing torch.hub torch.profiler torch.compiler torch.jit
 """
-MOSTLY_ABSENT = "Any name imports, and those that Rushlight lacks raise when called"
+MOSTLY_ABSENT = "Their names import, and most raise when called"
 INTRODUCTION = """\
 # PyTorch's names
 
@@ -77,21 +77,21 @@ def survey_pytorch() -> dict[str, Any]:
 
 def exists(path: str) -> bool:
     import rushlight
-    from rushlight._imports._absent import is_absent
+    from rushlight._stand_ins import is_absent
 
     dotted = path.removeprefix("torch.")
     return is_present(rushlight, dotted) and not is_absent(resolve(rushlight, dotted))
 
 
 def state_of_module(path: str) -> str:
-    from rushlight._imports._absent import is_absent
+    from rushlight._stand_ins import is_absent
 
     name = path.replace("torch", "rushlight", 1)
     try:
         module = importlib.import_module(name)
     except ModuleNotFoundError as error:
         return "Missing" if error.name == name else "Present"  # given an optional package
-    return MOSTLY_ABSENT if is_absent(getattr(module, "any_other_name", None)) else "Present"
+    return MOSTLY_ABSENT if is_absent(module) else "Present"
 
 
 def block(title: str, names: list[str]) -> list[str]:

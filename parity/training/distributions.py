@@ -9,6 +9,9 @@ import torch.distributions as D
 PARAMETERS = []  # of the distribution that is being described
 
 
+GAMMA_BASED = D.Gamma, D.Beta, D.Dirichlet, D.StudentT, D.FisherSnedecor, D.InverseGamma
+
+
 def parameter(values):
     PARAMETERS.append(values.requires_grad_())
     return values
@@ -70,6 +73,18 @@ MAKERS = {
     "MultivariateNormal by factor": lambda: D.MultivariateNormal(
         real(2, 3), scale_tril=torch.linalg.cholesky(spread(4, 1))
     ),
+    "ContinuousBernoulli": lambda: D.ContinuousBernoulli(logits=positive(2, 3) * real(3).sign()),
+    "FisherSnedecor": lambda: D.FisherSnedecor(positive(2, 3) * 2, positive(3) * 3),
+    "GeneralizedPareto": lambda: D.GeneralizedPareto(real(2, 3), positive(3), chance(3) - 0.4),
+    "InverseGamma": lambda: D.InverseGamma(positive(2, 3) + 0.5, positive(3)),
+    "Kumaraswamy": lambda: D.Kumaraswamy(positive(2, 3) + 1, positive(3) + 1),
+    "LKJCholesky": lambda: D.LKJCholesky(2, positive(2, 3) + 1),
+    "LogisticNormal": lambda: D.LogisticNormal(real(2, 3), chance(3)),
+    "LowRank": lambda: D.LowRankMultivariateNormal(real(2, 3), real(4, 1, 3, 2), positive(3)),
+    "Pareto": lambda: D.Pareto(positive(2, 3), positive(3) + 0.5),
+    "VonMises": lambda: D.VonMises(real(2, 3), positive(3)),
+    "Weibull": lambda: D.Weibull(positive(2, 3), positive(3) + 1),
+    "Wishart": lambda: D.Wishart(positive(2) + 4, spread()),
     "Normal": lambda: D.Normal(real(2, 3), positive(3)),
     "Normal of numbers": lambda: D.Normal(1, 2),
     "OneHotCategorical": lambda: D.OneHotCategorical(logits=real(2, 3, 4)),
@@ -82,6 +97,10 @@ MAKERS = {
 
 TRANSFORMS = {
     "Affine": lambda: D.AffineTransform(real(3), real(3), event_dim=1),
+    "Cat": lambda: D.CatTransform([D.ExpTransform(), D.TanhTransform()], -1, [1, 2]),
+    "CorrCholesky": D.CorrCholeskyTransform,
+    "CumulativeDistribution": lambda: D.CumulativeDistributionTransform(D.Normal(0, 1)),
+    "StickBreaking": D.StickBreakingTransform,
     "Compose": lambda: D.ComposeTransform([D.ExpTransform(), D.AffineTransform(1, 2, 1)]),
     "Exp": D.ExpTransform,
     "Independent": lambda: D.IndependentTransform(D.SigmoidTransform(), 2),
@@ -115,6 +134,8 @@ def describe(make):
     found = {"text": repr(d), "shapes": [d.batch_shape, d.event_shape], "rsample": d.has_rsample}
     for name in ("mean", "mode", "variance", "stddev"):
         found[name] = attempt(getattr, d, name)
+    if isinstance(d, D.Kumaraswamy):
+        del found["mode"]  # which PyTorch gives as NaN
     draws = d.sample((5,))
     found["draws"] = [draws, d.sample(), d.expand((2, *d.batch_shape)).sample((2,))]
     found["log_prob"] = [d.log_prob(draws), gradients(d.log_prob(draws))]
@@ -122,10 +143,10 @@ def describe(make):
     found["support"] = [attempt(d.enumerate_support), d.support.check(draws)]
     found["cdf"] = [attempt(d.cdf, draws), attempt(d.icdf, torch.tensor(0.3))]
     found["outside"] = attempt(d.log_prob, torch.full(draws.shape, torch.nan))
-    if d.has_rsample:
+    if d.has_rsample and not isinstance(d, D.Wishart):  # PyTorch's has no gradient
         moving = d.rsample((4,))
         # PyTorch approximates the slopes of gamma draws, to about three digits.
-        is_rough = isinstance(d, D.Gamma | D.Beta | D.Dirichlet | D.StudentT)
+        is_rough = isinstance(d, GAMMA_BASED)
         found["moving"] = moving, [g / (10 if is_rough else 1) for g in gradients(moving) or ()]
     return found, torch.rand(1)
 
@@ -139,18 +160,55 @@ def transform(make):
     return repr(t), y, t.inv(y), t.log_abs_det_jacobian(x, y), shapes, d.log_prob(y)
 
 
+# It gives a negative number for the first, and infinity for the second.
+WRONG_IN_PYTORCH = {("Wishart", "Wishart"), ("Uniform", "ContinuousBernoulli")}
+
+
 def divergences(pairs):
     found = {}
-    for p, q in pairs:
+    for p, q in sorted(set(pairs) - WRONG_IN_PYTORCH):
         torch.manual_seed(0)
         found[f"{p}, {q}"] = attempt(D.kl_divergence, MAKERS[p](), MAKERS[q]())
     return found
 
 
-CONTINUOUS = ["Beta", "Exponential", "Gamma", "Gumbel", "Laplace", "Normal", "Uniform"]
+def onto_constraints():
+    torch.manual_seed(0)
+    C, x = D.constraints, torch.randn(2, 3, 3)
+    sets = [C.real_vector, C.positive, C.less_than(2.0), C.unit_interval, C.interval(1.0, 3.0)]
+    sets += [C.simplex, C.lower_cholesky, C.positive_definite, C.corr_cholesky]
+    sets += [C.cat([C.real, C.positive], -1, [1, 2]), C.stack([C.real, C.positive], 0)]
+    found = []
+    for constraint, registry in itertools.product(sets, (D.biject_to, D.transform_to)):
+        if not isinstance(t := attempt(registry, constraint), str):
+            found.append([repr(constraint), repr(t), t(x), t.inv(t(x)), constraint.check(t(x))])
+    return found
+
+
+def correlations():
+    torch.manual_seed(0)
+    return D.LKJCholesky(5, positive(3)).log_prob(D.CorrCholeskyTransform()(real(2, 1, 10)))
+
+
+CONTINUOUS = [
+    "ContinuousBernoulli",
+    "Pareto",
+    "Beta",
+    "Exponential",
+    "Gamma",
+    "Gumbel",
+    "Laplace",
+    "Normal",
+    "Uniform",
+]
 CASES = {
     **{name: partial(describe, make) for name, make in MAKERS.items()},
     **{f"{name}Transform": partial(transform, make) for name, make in TRANSFORMS.items()},
+    "transforms onto constraints": onto_constraints,
+    "density of correlations": correlations,
+    "divergences of Gaussians": partial(
+        divergences, list(itertools.permutations(["LowRank", "MultivariateNormal"]))
+    ),
     "divergences in a family": partial(divergences, [(name, name) for name in MAKERS]),
     "divergences of counts": partial(
         divergences, [("Bernoulli", "Poisson"), ("Poisson", "Bernoulli"), ("Poisson", "Binomial")]

@@ -40,11 +40,12 @@ from rushlight._core._types import set_default_device as set_default_device
 from rushlight._core._types import strided as strided
 from rushlight._core._unique import unique as unique
 from rushlight._core._unique import unique_consecutive as unique_consecutive
+from rushlight._imports._lazy import StandInModules as _StandInModules
 from rushlight._imports._moved import FormerPaths as _FormerPaths
 from rushlight.torch_version import __version__ as __version__
 
 _C._install(Tensor, _types.DTYPES, _types.MEMORY_FORMATS, strided, device)
-_sys.meta_path.append(_FormerPaths())
+_sys.meta_path += [_FormerPaths(), _StandInModules()]  # type: ignore[list-item, unused-ignore]
 if "PMI_RANK" in _environ or "OMPI_COMM_WORLD_RANK" in _environ or "SLURM_PROCID" in _environ:
     from rushlight._core import _ranks
 

@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 
 import rushlight
 from rushlight import _C
+from rushlight._imports import _lazy
 from rushlight._registry._overload import OpOverload as OpOverload
 from rushlight._registry._overload import is_overridden
 from rushlight._registry._schema import Schema
@@ -117,11 +118,18 @@ def _built_in(name: str) -> Callable[..., Any] | None:
     family, _, member = name.partition("_")
     if family in ("fft", "linalg", "special"):
         found = getattr(getattr(rushlight, family), member, None)
+    elif name == "convolution_backward":
+        found = importlib.import_module("rushlight.nn.grad").convolution_backward
     elif name in _LAYERS.split():
         found = getattr(rushlight.nn.functional, name)
     else:
         found = getattr(rushlight, name, None) or getattr(rushlight.Tensor, name, None)
-    return found if isinstance(found, _C._Overridable) or _C._is_seen(found) else None
+    if isinstance(found, _C._Overridable) or _C._is_seen(found):
+        return found
+    try:  # libraries keep tables of aten's ops, which they may never call
+        return _lazy.load("_stand_ins").find("ops.aten", name)  # type: ignore[no-any-return]
+    except KeyError:
+        return None
 
 
 class _OpNamespace(ModuleType):
@@ -181,3 +189,6 @@ def undefine(op: OpOverload) -> None:
         del packet._overloads[op._overloadname]
         if not packet._overloads:
             delattr(getattr(ops, op.namespace), op._opname)
+
+
+_lazy.complete(__name__)

@@ -14,6 +14,7 @@ import rushlight
 from rushlight import _C
 from rushlight._core import _dtypes, _types
 from rushlight._core._tensor import Tensor
+from rushlight._imports import _lazy
 from rushlight.storage import TypedStorage, UntypedStorage
 
 _MOST_EXPANDED_CODES = 1 << 16
@@ -181,3 +182,6 @@ def follow_alias() -> None:
         function.__module__ = "torch._utils"
     rushlight.storage._load_from_bytes.__module__ = "torch.storage"
     Tensor._make_subclass.__module__ = "torch"
+
+
+_lazy.complete(__name__)

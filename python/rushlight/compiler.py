@@ -3,6 +3,8 @@
 import sys
 from typing import Any
 
+from rushlight._imports import _lazy
+
 
 def compile(model: Any = None, **options: object) -> Any:
     """A wrapper of a module, as in PyTorch, or a function itself. Without either, a decorator.
@@ -39,8 +41,14 @@ def allow_in_graph(fn: Any) -> Any:
     return fn
 
 
+assume_constant_result = allow_in_graph
+
+
 def reset() -> None:
     """There is nothing compiled to forget."""
 
 
 cudagraph_mark_step_begin = reset
+
+
+_lazy.complete(__name__)

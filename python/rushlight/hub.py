@@ -14,9 +14,9 @@ from urllib.parse import urlparse
 
 from rushlight import serialization
 from rushlight._core import _download
-from rushlight._imports import _absent
+from rushlight._imports import _lazy
 
-__getattr__ = _absent.names_in(__name__, "define the model, and use hub.load_state_dict_from_url")
+_lazy.complete(__name__)
 
 _Path = str | os.PathLike[str]
 _folder: str | None = None

@@ -3,12 +3,12 @@
 from typing import Any, TypeVar
 from typing import Final as Final
 
-from rushlight._imports import _absent
+from rushlight._imports import _lazy
 from rushlight.nn.modules.module import Module
 
 _Code = TypeVar("_Code")
 
-__getattr__ = _absent.names_in(__name__, "call the model directly, and save its state_dict")
+_lazy.complete(__name__)
 
 
 class ScriptModule(Module):

@@ -1,8 +1,8 @@
 """Apple's GPUs, which Rushlight does not use. Portable programs ask about them, and seed them."""
 
-from rushlight._imports import _absent
+from rushlight._imports import _lazy
 
-__getattr__ = _absent.names_in(__name__, "use the device cpu, cuda or opencl")
+_lazy.complete(__name__)
 
 
 def is_available() -> bool:

@@ -74,6 +74,20 @@ class _Storage:
         """The values as Python numbers."""
         return list(self._values.tolist())
 
+    def fill_(self, value: complex) -> Self:
+        """Sets every value."""
+        self._values.fill_(value)
+        return self
+
+    def copy_(self, source: _Storage, non_blocking: bool = False) -> Self:
+        """Takes the values of a storage of the same size."""
+        self._values.copy_(source._values.view(len(self)))
+        return self
+
+    def clone(self) -> Self:
+        """A copy with memory of its own."""
+        return copy.deepcopy(self)
+
     def share_memory_(self) -> Self:
         """Moves the memory to where other processes can share it. Its tensors follow."""
         self._values.share_memory_()
@@ -86,6 +100,13 @@ class _Storage:
     def _read_as(self, dtype: _types.dtype | None) -> Tensor:
         """What `tensor` and its relatives make of the storage."""
         return self._values.detach()
+
+    @property
+    def _cdata(self) -> int:
+        return _C._storage_id(self._values)
+
+    def __sizeof__(self) -> int:
+        return super().__sizeof__() + self.nbytes()
 
     def __len__(self) -> int:
         return len(self._values)

@@ -6,6 +6,8 @@ from rushlight import _C
 
 # The release whose behaviour Rushlight follows, and which `torch.__version__` reads.
 PYTORCH_VERSION = "2.14.1"
+TORCHVISION_VERSION = "0.29.1"
+LOCAL_LABEL = "+rushlight"  # ends the versions of the distributions that stand in for those
 
 _STAGES = {"dev": -4, "a": -3, "b": -2, "rc": -1, None: 0, "post": 1}
 _PATTERN = r"v?(\d+(?:\.\d+)*)(?:[.-]?(dev|a|b|rc|post)(\d*))?(?:\.dev\d*)?(?:\+.*)?"

@@ -4,6 +4,7 @@ import rushlight
 
 cuda: str | None = None
 hip: str | None = None
+xpu: str | None = None
 debug = False
 
 

@@ -6,7 +6,7 @@ import sys
 
 import rushlight
 from rushlight import _C
-from rushlight._core import _types, _unique
+from rushlight._core import _rarities, _types, _unique
 from rushlight._core._overriding import (
     DisableTorchFunctionSubclass,
     _disabled_torch_dispatch_impl,
@@ -205,6 +205,11 @@ class Tensor(_C.TensorBase):
     volatile = seen_property(_is_never, _warn_of_volatile)
     grad_dtype = seen_property(_grad_dtype, _set_grad_dtype)
 
+    _cdata = property(id, doc="A number that no other tensor has.")
+
+    def _is_view(self) -> bool:
+        return self._base is not None
+
     @property
     def _grad_fn(self) -> Any:
         return self.grad_fn
@@ -262,11 +267,6 @@ class Tensor(_C.TensorBase):
     def qscheme(self) -> _types.qscheme:
         """Whether a quantized tensor has one scale and zero point, or one for each channel."""
         return _types.QSCHEMES[_C._qscheme(self)]
-
-    @overridable
-    def get_device(self) -> int:
-        """The index of the tensor's device, or -1 for the CPU."""
-        return -1 if self.device.index is None else self.device.index
 
     @overridable
     def pin_memory(self, device: object = None) -> Tensor:
@@ -380,6 +380,17 @@ class Tensor(_C.TensorBase):
     def __reversed__(self) -> Tensor:
         return self.flip(0) if self.ndim else self
 
+    dense_dim = _rarities.dense_dim
+    dim_order = _rarities.dim_order
+    get_device = _rarities.get_device
+    is_inference = _rarities.is_inference
+    is_nonzero = _rarities.is_nonzero
+    is_same_size = _rarities.is_same_size
+    is_set_to = _rarities.is_set_to
+    is_signed = _rarities.is_signed
+    map_ = _rarities.map_
+    module_load = _rarities.module_load
+    sparse_dim = _rarities.sparse_dim
     unique = _unique.unique
     unique_consecutive = _unique.unique_consecutive
     __rdiv__ = _C.TensorBase.__rtruediv__

@@ -8,7 +8,7 @@ from rushlight import _C
 
 _FLOAT_KIND, _COMPLEX_KIND = 3, 4
 # Portable programs compare devices with these. No tensor can be on one.
-_FOREIGN_DEVICES = ("mps", "xpu")
+_FOREIGN_DEVICES = ("hpu", "mps", "mtia", "xla", "xpu")
 
 
 class _Constant:
@@ -53,10 +53,22 @@ class dtype(_Constant):
         """Whether each element has a real and an imaginary part."""
         return self._kind == _COMPLEX_KIND
 
+    def to_real(self) -> dtype:
+        """The dtype of a complex one's parts; any other itself."""
+        name = f"float{4 * self._itemsize}"
+        return next(x for x in DTYPES if x._name == name) if self.is_complex else self
+
+    def to_complex(self) -> dtype:
+        """The complex dtype whose parts hold this floating-point one."""
+        if self._kind < _FLOAT_KIND:
+            raise RuntimeError(f"to_complex: no complex dtype has parts of {self}")
+        name = {"float16": "complex32", "float64": "complex128"}.get(self._name, "complex64")
+        return self if self.is_complex else next(x for x in DTYPES if x._name == name)
+
     @property
     def is_signed(self) -> bool:
         """Whether an element can be negative."""
-        return not self._name.startswith(("uint", "quint", "bool"))
+        return not self._name.startswith(("uint", "quint", "bool", "float8_e8m0"))
 
 
 class layout(_Constant):

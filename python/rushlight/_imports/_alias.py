@@ -5,19 +5,25 @@ from __future__ import annotations
 import importlib
 import os
 import sys
-from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from importlib.machinery import ExtensionFileLoader, ModuleSpec, PathFinder, SourceFileLoader
 
 import rushlight
 from rushlight import torch_version
+from rushlight._imports import _lazy
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Iterator, Sequence
     from types import ModuleType
+    from typing import Any
 
 _WORKER_PATH = os.path.join(os.path.dirname(__file__), "_alias_path")
 _FORK_SERVER = "multiprocessing.forkserver"
-PACKAGES = {"torch": "rushlight", "torchvision": "rushlight.vision"}
+PACKAGES = {
+    "torch": "rushlight",
+    "torchvision": "rushlight.vision",
+    "functorch": "rushlight._functorch",
+}
 
 
 class _AliasLoader:
@@ -28,6 +34,10 @@ class _AliasLoader:
 
     def create_module(self, spec: ModuleSpec) -> None:
         return None
+
+    def get_code(self, name: str) -> Any:
+        """For `python -m torch.x`."""
+        return self._target.__loader__.get_code(self._target.__name__)  # type: ignore[union-attr]
 
     def exec_module(self, module: ModuleType) -> None:
         sys.modules[module.__name__] = self._target
@@ -69,7 +79,33 @@ class _Finder:
             if error.name != real_name:
                 raise
             return None
-        return ModuleSpec(name, _AliasLoader(module))  # type: ignore[arg-type]
+        origin = getattr(module, "__file__", None)
+        return ModuleSpec(name, _AliasLoader(module), origin=origin)  # type: ignore[arg-type]
+
+    def find_distributions(self, context: Any = None) -> Iterator[Any]:
+        """`importlib.metadata` asks this. A search of given folders is not about the alias."""
+        if "path" not in vars(context or self):
+            yield from _lazy.load("_imports._distributions").find(getattr(context, "name", None))
+
+
+def _explain_extensions() -> None:
+    """Loading a module that is linked to PyTorch fails with no more than a library's name."""
+    create = ExtensionFileLoader.create_module
+
+    def create_or_explain(self: ExtensionFileLoader, spec: ModuleSpec) -> ModuleType:
+        try:
+            return create(self, spec)
+        except ImportError as error:
+            if not any(library in str(error) for library in ("libtorch", "libc10")):
+                raise
+            raise ImportError(
+                f"{spec.name} is compiled against PyTorch's C++ library, which Rushlight does not"
+                f" have ({error}). Leave its package out, or use real PyTorch",
+                name=spec.name,
+                path=spec.origin,
+            ) from None
+
+    ExtensionFileLoader.create_module = create_or_explain  # type: ignore[method-assign]
 
 
 def use_as_torch() -> None:
@@ -86,15 +122,26 @@ def use_as_torch() -> None:
     install()
 
 
-def install() -> None:
+def stand_in_for(package: str) -> None:
+    """Called by a package of that name as it is imported, to be replaced by Rushlight's."""
+    install(torch_version.LOCAL_LABEL, for_workers=False)
+    module = sys.modules[package] = importlib.import_module(PACKAGES[package])
+    if package == "torchvision":
+        vars(module)["__version__"] = torch_version.TORCHVISION_VERSION + torch_version.LOCAL_LABEL
+
+
+def install(label: str = "", for_workers: bool = True) -> None:
     """Resolve `torch` to Rushlight from now on. Calling it again changes nothing."""
     sys.modules["torch"] = rushlight
     if any(isinstance(finder, _Finder) for finder in sys.meta_path):
         return
     sys.meta_path.insert(0, _Finder())
-    # Libraries choose what to call by this.
-    rushlight.__version__ = torch_version.TorchVersion(torch_version.PYTORCH_VERSION)
-    if _WORKER_PATH not in sys.path:
+    # Libraries choose what to call by these.
+    rushlight.__version__ = torch_version.TorchVersion(torch_version.PYTORCH_VERSION + label)
+    rushlight.__name__ = "torch"
+    _lazy.complete("rushlight._C")
+    _explain_extensions()
+    if for_workers and _WORKER_PATH not in sys.path:
         sys.path.insert(1, _WORKER_PATH)
     for value in list(vars(rushlight).values()):
         if isinstance(value, type) and value.__module__ == "rushlight":

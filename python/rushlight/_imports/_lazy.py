@@ -6,19 +6,19 @@ import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
     from typing import Any
 
 # The build writes `_lazy_names.pyi` from these two, for type checkers.
 SUBMODULES = """
-    __config__ _dynamo _inductor _ops accelerator amp ao autograd backends compiler cpu cuda
-    distributed distributions export fft func functional fx hub jit library linalg mps
-    multiprocessing nested nn onnx opencl optim overrides profiler quantization random return_types
-    safetensors serialization sparse special storage testing types utils version vision xpu
+    __config__ _ops accelerator amp autograd backends compiler cpu cuda distributed distributions
+    fft func functional futures hub jit library linalg mps multiprocessing nn opencl optim overrides
+    profiler quasirandom random return_types safetensors serialization signal special storage
+    testing types utils version vision xpu
 """
 MEMBERS = {
     "_ops": "Tag ops",
     "_core._queries": "_assert get_device_module is_storage typename",
+    "_core._rarities": "get_device is_inference is_nonzero is_same_size is_signed",
     "_core._settings": "set_default_tensor_type set_printoptions",
     "_core._type_info": "finfo iinfo",
     "_explain.graphs": "graph",
@@ -34,17 +34,24 @@ MEMBERS = {
     "_python_ops._lowrank": "pca_lowrank svd_lowrank",
     "_python_ops._lu": "lu",
     "_python_ops._old_ops": "range",
+    "_python_ops._rare_ops": """
+        _weight_norm chain_matmul convolution from_file lobpcg norm_except_dim
+    """,
     "_python_ops._shapes": "broadcast_shapes einsum gradient nonzero tensordot",
     "amp": "GradScaler autocast is_autocast_enabled",
     "amp.autocast_mode": """
         get_autocast_cpu_dtype get_autocast_dtype get_autocast_gpu_dtype is_autocast_cpu_enabled
+        set_autocast_dtype set_autocast_enabled
     """,
     "backends._switches": """
         are_deterministic_algorithms_enabled get_float32_matmul_precision get_num_interop_threads
         is_deterministic_algorithms_warn_only_enabled set_float32_matmul_precision
         set_flush_denormal set_num_interop_threads use_deterministic_algorithms
+        get_deterministic_debug_mode is_warn_always_enabled set_deterministic_debug_mode
+        set_warn_always
     """,
     "compiler": "compile",
+    "cuda.streams": "Event Stream",
     "func": "vmap",
     "serialization": "load save",
     "storage": "TypedStorage UntypedStorage",
@@ -70,10 +77,7 @@ def find(name: str) -> object:
         vars(sys.modules["rushlight"]).update(lifted)
         return lifted[name]
     if name not in _HOMES:
-        raise AttributeError(
-            f"Rushlight has no attribute {name!r}. If PyTorch has it, it is not implemented here;"
-            " docs/compatibility.md says what is"
-        )
+        return find_more("rushlight", name)
     home = load(_HOMES[name])
     found = home if _HOMES[name] == name else getattr(home, name)
     setattr(sys.modules["rushlight"], name, found)
@@ -99,17 +103,37 @@ def export_all(module: str, *submodules: str) -> None:
     members["__all__"] = sorted([*public, *submodules])
 
 
-def submodule_finder(package: str) -> Callable[[str], Any]:
-    """A `__getattr__` for a package, which imports its submodules on first use."""
+def complete(module: str) -> None:
+    """Gives a module its submodules on first use, and the names that `_stand_ins` has for it."""
+    members = vars(sys.modules[module])
+    members.setdefault("__path__", [])
+    members["__getattr__"] = lambda name: find_more(module, name)
 
-    def find_submodule(name: str) -> Any:
-        home = f"{package}.{name}"
+
+def find_more(module: str, name: str) -> Any:
+    """A name that a module does not define."""
+    path = f"{module}.{name}"
+    if not name.startswith("__") or name == "__future__":
         try:
-            __import__(home)
+            __import__(path)
+            return sys.modules[path]
         except ModuleNotFoundError as error:
-            if error.name != home:
+            if error.name != path:
                 raise
-            raise AttributeError(f"module {package!r} has no attribute {name!r}") from None
-        return sys.modules[home]
+        try:
+            found = load("_stand_ins").find(module, name)
+        except KeyError:
+            pass
+        else:
+            return vars(sys.modules[module]).setdefault(name, found)
+    raise AttributeError(
+        f"module {module!r} has no attribute {name!r}. If PyTorch has it, it is not implemented"
+        " here; docs/compatibility.md says what is"
+    )
 
-    return find_submodule
+
+class StandInModules:
+    """Finds the modules of `_stand_ins`. It is asked only for those that have no file."""
+
+    def find_spec(self, name: str, path: object, target: object = None) -> Any:
+        return load("_stand_ins").find_spec(name) if name.startswith("rushlight.") else None

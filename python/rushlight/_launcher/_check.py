@@ -3,19 +3,25 @@
 from __future__ import annotations
 
 import ast
+import functools
+import gc
 import importlib
 import json
 import os
 import re
 import sys
+import textwrap
 import warnings
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
 
-from rushlight._imports._absent import is_absent
+from rushlight._imports import _lazy
 from rushlight._imports._alias import PACKAGES
+from rushlight._launcher._libraries import Libraries, run_on_import
+from rushlight._stand_ins import is_absent
 
 _MISSING = object()
 _ENDINGS = (".py", ".ipynb")
@@ -25,20 +31,27 @@ _SHELL_OR_MAGIC = re.compile(r"^(\s*)(\w+\s*=\s*)?[!%][\w%./].*", re.MULTILINE)
 
 def _member(owner: object, name: str) -> object:
     if isinstance(owner, ModuleType) and not hasattr(owner, name):
+        path = owner.__spec__.name if owner.__spec__ else owner.__name__
         with suppress(ModuleNotFoundError):
-            return importlib.import_module(f"{owner.__name__}.{name}")
+            return importlib.import_module(f"{path}.{name}")
     return getattr(owner, name, _MISSING)
 
 
-def _missing_part(path: str) -> str | None:
-    """The path up to its first name that does not exist, if there is one."""
+@functools.cache
+def _missing_part(path: str, counts_absent: bool = True) -> str | None:
+    """The path up to its first name that does not exist, or that only imports, if there is one."""
     parts = path.split(".")
     found: object = importlib.import_module(PACKAGES[parts[0]])
     for count, name in enumerate(parts[1:], 2):
         if not isinstance(found, (ModuleType, type)):
             break
-        found = _member(found, name)
-        if found is _MISSING or is_absent(found):
+        try:
+            found = _member(found, name)
+        except ImportError:  # ours exists, and needs a package that the user lacks
+            return None
+        if found is _MISSING or (
+            counts_absent and is_absent(found) and not isinstance(found, ModuleType)
+        ):
             return ".".join(parts[:count])
     return None
 
@@ -139,10 +152,49 @@ def _parse(source: Path) -> ast.AST:
         return ast.parse(_notebook_code(data) if source.suffix == ".ipynb" else data, str(source))
 
 
+def _family_of(name: str) -> str:
+    """The module, for a name in one of which Rushlight has next to nothing."""
+    parts = name.split(".")
+    for count in range(2, len(parts)):
+        start = ".".join(parts[:count])
+        package: object = importlib.import_module(PACKAGES[parts[0]])
+        owner = functools.reduce(_member, parts[1:count], package)
+        if is_absent(owner) or start in ("torch.jit", "torch.mps", "torch.xpu"):
+            return start
+    return name
+
+
+def _report_libraries(libraries: Libraries) -> set[str]:
+    """Prints and returns the names that stop an import. Those that a library may use are listed."""
+    fatal: set[str] = set()
+    possible: dict[str, set[str]] = defaultdict(set)
+    for path, (module, tree, must_load) in sorted(libraries.files.items()):
+        if b"torch" not in path.read_bytes():
+            continue
+        nodes = [node for node, is_certain in run_on_import(tree) if is_certain and must_load]
+        certain = {
+            x.lineno for x in nodes if isinstance(x, (ast.Attribute, ast.Import, ast.ImportFrom))
+        }
+        for line, used in sorted(_uses(tree)):
+            if line in certain and (name := _missing_part(used, counts_absent=False)):
+                if name not in fatal:
+                    print(f"{path}:{line}: {name}")
+                fatal.add(name)
+            elif (name := _missing_part(used)) and not name.startswith("torch.ops."):
+                possible[module.partition(".")[0]].add(_family_of(name))
+    for library, names in possible.items():
+        text = f"{library}: some of its features may need: {', '.join(sorted(names))}"
+        print(textwrap.fill(text, 100, subsequent_indent="  "))
+    return fatal
+
+
 def report(path: str) -> int:
     """Print where each missing name is first used in each file, and return the exit status."""
     missing: set[str] = set()
     read = unread = 0
+    _lazy.complete("rushlight._C")  # as it is in the place of torch
+    gc.disable()  # which would walk every syntax tree again and again
+    libraries, own = Libraries(_parse), set()
     for source in _sources(Path(path)):
         try:
             tree = _parse(source)
@@ -151,6 +203,8 @@ def report(path: str) -> int:
             unread += 1
             continue
         read += 1
+        own.add(source.resolve())
+        libraries.follow(tree, source.resolve().parent)
         first_lines: dict[str, int] = {}
         for line, used in sorted(_uses(tree)):
             if name := _missing_part(used):
@@ -158,5 +212,8 @@ def report(path: str) -> int:
         for name, line in first_lines.items():
             print(f"{source}:{line}: {name}")
         missing.update(first_lines)
+    libraries.files = {file: x for file, x in libraries.files.items() if file.resolve() not in own}
+    missing |= _report_libraries(libraries)
+    read += len(libraries.files)
     print(f"Files read: {read}. Names missing: {len(missing)}. Methods of objects are not checked.")
     return 2 if unread else 1 if missing else 0

@@ -3,14 +3,17 @@
 usage: python -m rushlight [OPTIONS] SCRIPT [ARGS...]
        python -m rushlight [OPTIONS] -m MODULE [ARGS...]
        python -m rushlight [OPTIONS] -c CODE [ARGS...]
-       python -m rushlight --check PATH | --devices | --version
+       python -m rushlight --install-as-torch | --check PATH | --devices | --version
 
 In the program and its multiprocessing workers, `torch` is Rushlight, and `torchvision` is
-rushlight.vision. Under mpiexec, each process is a rank, as under torchrun.
+rushlight.vision. Under mpiexec, each process is a rank; `-m torch.distributed.run` is torchrun.
 
   --cuda-as opencl  send the program's "cuda" to the OpenCL devices
   --profile         report each op's time, calls and bytes, and the lines that copied silently
-  --check PATH      list the torch names in a file or folder that Rushlight lacks
+  --install-as-torch
+                    take the place of torch and torchvision in this environment, for pip too
+  --check PATH      list the torch names that Rushlight lacks in a file or folder, and in the
+                    libraries that it imports
   --devices         list the devices that were found, and why any were not
 """
 
@@ -77,11 +80,6 @@ def _run(arguments: list[str]) -> None:
     if first in ("-m", "-c"):
         if not rest:
             raise _refuse(f"{first} needs an argument; see --help")
-        if rest[0] in ("torch.distributed.run", "torch.distributed.launch"):
-            raise _refuse(
-                f"there is no {rest[0]}; use `{_ranks.HOW_TO_START.format('N')}`. That passes no"
-                " --local-rank, so the script must read the variable LOCAL_RANK"
-            )
         sys.argv[:] = [first, *rest[1:]]
         namespace = _new_main()
         if first == "-c":
@@ -133,6 +131,17 @@ def _list_devices() -> None:
         raise _refuse(str(error)) from None
 
 
+def _install_as_torch(rest: list[str]) -> None:
+    from rushlight._launcher import _install
+
+    if rest:
+        raise _refuse("--install-as-torch takes no arguments; see --help")
+    try:
+        print(_install.install())
+    except (_install.Refusal, OSError) as error:
+        raise _refuse(f"--install-as-torch: {error}") from None
+
+
 def _launch(arguments: list[str], profiles: bool) -> None:
     _alias.install()
     if profiles:
@@ -151,7 +160,7 @@ def main(arguments: list[str]) -> None:
     arguments, profiles = _apply_options(arguments)
     if not arguments:
         raise _refuse(f"nothing to run\n\n{__doc__}")
-    if profiles and arguments[0] in ("--check", "--devices"):
+    if profiles and arguments[0] in ("--check", "--devices", "--install-as-torch"):
         raise _refuse(f"--profile needs a program to run, and {arguments[0]} runs none")
     if arguments[0] in ("-h", "--help"):
         print(__doc__, end="")
@@ -163,6 +172,8 @@ def main(arguments: list[str]) -> None:
         if len(arguments) != 2:
             raise _refuse("--check takes one file or folder; see --help")
         raise SystemExit(_check.report(arguments[1]))
+    elif arguments[0] == "--install-as-torch":
+        _install_as_torch(arguments[1:])
     elif arguments[0] == "--devices":
         _list_devices()
     else:

@@ -62,6 +62,17 @@ def get_autocast_dtype(device_type: str) -> _types.dtype:
     return _setting(device_type).dtype
 
 
+def set_autocast_enabled(device_type: str | bool, enabled: bool | None = None) -> None:
+    """Turns this thread's autocast on or off. One argument is the setting for "cuda"."""
+    kind, is_on = ("cuda", device_type) if enabled is None else (str(device_type), enabled)
+    _apply(kind, _setting(kind)._replace(enabled=bool(is_on)))
+
+
+def set_autocast_dtype(device_type: str, dtype: _types.dtype) -> None:
+    """Sets the dtype to which this thread's autocast lowers."""
+    _apply(device_type, _setting(device_type)._replace(dtype=dtype))
+
+
 def get_autocast_gpu_dtype() -> _types.dtype:
     """The older spelling of `get_autocast_dtype("cuda")`."""
     return get_autocast_dtype("cuda")

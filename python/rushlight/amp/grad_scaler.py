@@ -11,6 +11,7 @@ import rushlight
 from rushlight import _C
 from rushlight._core import _dtypes
 from rushlight._core._tensor import Tensor
+from rushlight._imports import _lazy
 
 
 @dataclass
@@ -168,3 +169,6 @@ class GradScaler:
             raise RuntimeError("GradScaler: the state is empty, as that of a disabled scaler is")
         for key in self.state_dict():
             setattr(self, "_" + key.removeprefix("_"), state_dict[key])
+
+
+_lazy.complete(__name__)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from rushlight import _C
 from rushlight._core._grad_mode import enable_grad, inference_mode, no_grad, set_grad_enabled
@@ -35,8 +35,7 @@ __all__ = [
     "set_grad_enabled",
 ]
 
-if not TYPE_CHECKING:
-    __getattr__ = _lazy.submodule_finder(__name__)
+_lazy.complete(__name__)
 
 
 @overridable

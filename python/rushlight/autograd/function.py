@@ -10,7 +10,14 @@ from rushlight import _C
 from rushlight._core._grad_mode import no_grad
 from rushlight._core._tensor import Tensor
 
-__all__ = ["BackwardCFunction", "Function", "FunctionCtx", "FunctionMeta", "once_differentiable"]
+__all__ = [
+    "BackwardCFunction",
+    "Function",
+    "FunctionCtx",
+    "FunctionMeta",
+    "InplaceFunction",
+    "once_differentiable",
+]
 
 
 def _check_tensors(method: str, values: tuple[Any, ...], allow_none: bool = False) -> Any:
@@ -121,6 +128,13 @@ class Function(_C._FunctionBase, FunctionCtx, metaclass=FunctionMeta):
     def __call__(self, *args: Any, **keywords: Any) -> NoReturn:
         name = type(self).__name__
         raise RuntimeError(f"Legacy autograd function calls are not supported; use {name}.apply()")
+
+
+class InplaceFunction(Function):
+    """An older base class. It is a Function."""
+
+    def __init__(self, inplace: bool = False) -> None:
+        self.inplace = inplace
 
 
 def _bind(forward: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[Any, ...]:

@@ -15,6 +15,7 @@ _state = SimpleNamespace(
     warn_only=False,
     precision="highest",
     interop_threads=1,
+    warns_always=False,
 )
 
 
@@ -49,6 +50,30 @@ def get_float32_matmul_precision() -> str:
 def is_deterministic_algorithms_warn_only_enabled() -> bool:
     """The `warn_only` that `use_deterministic_algorithms` was last given."""
     return bool(_state.warn_only)
+
+
+def set_deterministic_debug_mode(debug_mode: int | str) -> None:
+    """`use_deterministic_algorithms`, as "default", "warn" or "error", or 0, 1 or 2."""
+    names = "default", "warn", "error"
+    if debug_mode not in (*names, 0, 1, 2):
+        raise RuntimeError(f"invalid debug_mode {debug_mode!r}; give one of {names}, or its number")
+    level = names.index(debug_mode) if isinstance(debug_mode, str) else debug_mode
+    use_deterministic_algorithms(level > 0, warn_only=level == 1)
+
+
+def get_deterministic_debug_mode() -> int:
+    """0, 1 or 2, as `set_deterministic_debug_mode` takes them."""
+    return int(_state.is_deterministic and 2 - _state.warn_only)
+
+
+def set_warn_always(b: bool, /) -> None:
+    """Has no effect: a warning that is given once stays so."""
+    _state.warns_always = bool(b)
+
+
+def is_warn_always_enabled() -> bool:
+    """What `set_warn_always` was last given."""
+    return bool(_state.warns_always)
 
 
 def set_flush_denormal(mode: bool) -> bool:

@@ -3,6 +3,7 @@
 from contextlib import AbstractContextManager
 from types import SimpleNamespace
 
+from rushlight._imports import _lazy
 from rushlight.backends._switches import accessors, overridden
 
 matmul = SimpleNamespace(
@@ -31,3 +32,6 @@ def sdp_kernel(
 ) -> AbstractContextManager[None]:
     """The older spelling of `nn.attention.sdpa_kernel`."""
     return overridden({})
+
+
+_lazy.complete(__name__)

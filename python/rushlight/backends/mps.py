@@ -1,5 +1,7 @@
 """Apple's GPU backend, which Rushlight does not have."""
 
+from rushlight._imports import _lazy
+
 
 def is_available() -> bool:
     """Always False."""
@@ -7,3 +9,6 @@ def is_available() -> bool:
 
 
 is_built = is_available
+
+
+_lazy.complete(__name__)

@@ -1,5 +1,6 @@
 """NVIDIA GPUs. The driver is opened on first use."""
 
+from rushlight import _C
 from rushlight._C import OutOfMemoryError as OutOfMemoryError
 from rushlight._core import _dtypes
 from rushlight._core._devices import DeviceFamily
@@ -7,10 +8,12 @@ from rushlight._core._typed_tensors import typed_constructor
 from rushlight._imports import _lazy
 from rushlight.cuda.streams import Event as Event
 from rushlight.cuda.streams import Stream as Stream
+from rushlight.cuda.streams import StreamContext as StreamContext
 from rushlight.cuda.streams import current_stream as current_stream
+from rushlight.cuda.streams import set_stream as set_stream
 from rushlight.cuda.streams import stream as stream
 
-__getattr__ = _lazy.submodule_finder(__name__)
+_lazy.complete(__name__)
 
 _family = DeviceFamily("cuda")
 
@@ -59,6 +62,11 @@ HalfTensor = typed_constructor(_dtypes.float16, "cuda")
 IntTensor = typed_constructor(_dtypes.int32, "cuda")
 LongTensor = typed_constructor(_dtypes.int64, "cuda")
 ShortTensor = typed_constructor(_dtypes.int16, "cuda")
+
+
+def is_initialized() -> bool:
+    """Whether this process has used a CUDA device."""
+    return _C._is_cuda_initialized()
 
 
 def ipc_collect() -> None:

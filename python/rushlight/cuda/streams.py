@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import time
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import nullcontext
+from typing import Any
 
 from rushlight._core._devices import DeviceFamily, DeviceLike
 
@@ -47,6 +48,11 @@ class Stream:
     def __init__(self, device: DeviceLike = None, priority: int = 0) -> None:
         self.device = _family._resolve(_family.current_device() if device is None else device)
 
+    def query(self) -> bool:
+        """Waits for the device, and so is always True."""
+        self.synchronize()
+        return True
+
     def synchronize(self) -> None:
         """Waits until the device has run everything that it was given."""
         _family.synchronize(self.device)
@@ -69,6 +75,25 @@ def current_stream(device: DeviceLike = None) -> Stream:
     return Stream(device)
 
 
-def stream(stream: Stream | None) -> AbstractContextManager[None]:
+class StreamContext:
     """Makes the stream's device the current one inside a `with` block."""
-    return nullcontext() if stream is None else _family.device(stream.device)
+
+    def __init__(self, stream: Stream | None) -> None:
+        self._inner = nullcontext() if stream is None else _family.device(stream.device)
+
+    def __enter__(self) -> None:
+        self._inner.__enter__()
+
+    def __exit__(self, *exception: Any) -> None:
+        self._inner.__exit__(*exception)
+
+
+def stream(stream: Stream | None) -> StreamContext:
+    """Makes the stream's device the current one inside a `with` block."""
+    return StreamContext(stream)
+
+
+def set_stream(stream: Stream | None) -> None:
+    """Makes the stream's device the current one."""
+    if stream is not None:
+        _family.set_device(stream.device)

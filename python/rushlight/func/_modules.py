@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, MutableMapping, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any
 
+import rushlight
 from rushlight import _C
 from rushlight._core._tensor import Tensor
 
@@ -86,6 +87,13 @@ def functional_call(
     """
     dicts = parameter_and_buffer_dicts
     given = dicts if isinstance(dicts, dict) else _merged(dicts)
+    args = () if args is None else args if isinstance(args, tuple) else (args,)
+    with replacing(module, given, tie_weights, strict):
+        return module(*args, **(kwargs or {}))
+
+
+@contextmanager
+def replacing(module: Module, given: _Tensors, tie_weights: bool, strict: bool) -> Iterator[None]:
     own: _Tensors = dict(module.named_parameters(remove_duplicate=False))
     own.update(module.named_buffers(remove_duplicate=False))
     tensors = _with_ties(given, own) if tie_weights else dict(given)
@@ -95,12 +103,20 @@ def functional_call(
             f" {sorted(tensors.keys() - own.keys())}. Missing key(s):"
             f" {sorted(own.keys() - tensors.keys())}."
         )
-    args = () if args is None else args if isinstance(args, tuple) else (args,)
     with ExitStack() as stack:
         stack.callback(lambda: given.update({path: tensors[path] for path in given}))
         for path in tensors:
             stack.enter_context(_replaced(module, path, tensors))
-        return module(*args, **(kwargs or {}))
+        yield
+
+
+def replace_all_batch_norm_modules_(root: Module) -> Module:
+    """Makes every batch norm keep no running statistics, which `vmap` could not update."""
+    for module in root.modules():
+        if isinstance(module, rushlight.nn.modules.batchnorm._BatchNorm):
+            module.running_mean = module.running_var = module.num_batches_tracked = None
+            module.track_running_stats = False
+    return root
 
 
 def stack_module_state(models: Sequence[Module]) -> tuple[_Tensors, _Tensors]:

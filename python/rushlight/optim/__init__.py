@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from rushlight._imports._lazy import submodule_finder
+from rushlight._imports import _lazy
 from rushlight._imports._submodules import add_submodules
 from rushlight.optim._adam import Adam, Adamax, AdamW, NAdam, RAdam
 from rushlight.optim._adaptive import Adadelta, Adagrad, RMSprop, Rprop
@@ -52,5 +52,5 @@ add_submodules(
 
 if TYPE_CHECKING:
     from rushlight.optim import lr_scheduler, swa_utils
-else:
-    __getattr__ = submodule_finder(__name__)
+
+_lazy.complete(__name__)

@@ -10,6 +10,7 @@ from typing import Any
 from rushlight._C import _optimizer_zero_grad
 from rushlight._core import _types
 from rushlight._core._tensor import Tensor
+from rushlight._imports import _lazy
 from rushlight.utils.hooks import RemovableHandle
 
 __all__ = ["Optimizer", "register_optimizer_step_post_hook", "register_optimizer_step_pre_hook"]
@@ -294,3 +295,6 @@ class Optimizer:
     ) -> RemovableHandle:
         """Call `hook(optimizer)` after loading."""
         return _register(self._optimizer_load_state_dict_post_hooks, hook, prepend)
+
+
+_lazy.complete(__name__)

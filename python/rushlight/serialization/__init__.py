@@ -10,6 +10,7 @@ from contextlib import contextmanager, nullcontext
 from typing import IO, Any, TypeAlias
 
 from rushlight._core import _files
+from rushlight._imports import _lazy
 from rushlight.serialization import _archive, _legacy, _loading, _saving
 
 __all__ = [
@@ -126,3 +127,6 @@ def safe_globals(safe_globals: Iterable[Any]) -> Iterator[None]:
         yield
     finally:
         _safe_globals[:] = [entry for entry in _safe_globals if entry not in added]
+
+
+_lazy.complete(__name__)

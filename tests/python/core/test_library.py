@@ -237,7 +237,7 @@ def test_aten_holds_the_public_ops():
     assert_equal(aten.sum.dim_IntList(x, [1]), [3])
     assert aten.view(x, [2]).shape == aten.linalg_norm.default(x, 2, [0]).shape == (2,)
     assert aten.add.Tensor is aten.add.Tensor
-    assert not hasattr(aten, "save")
+    assert not hasattr(aten, "manual_seed_all")
     with pytest.raises(NotImplementedError, match="built in"):
         library.Library("aten", "IMPL").impl("add.Tensor", print, "CPU")
     with pytest.raises(OSError, match="compiled against PyTorch"):

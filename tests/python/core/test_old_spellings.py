@@ -71,11 +71,11 @@ from torchvision.models.resnet import ResNet
 inductor.triton.cudagraphs = torch._dynamo.config.suppress_errors = True
 print(*torch.nn.utils.weight_norm(torch.nn.Linear(1, 1)).state_dict())
 print(torch.nn.modules.utils._pair(3), default_collate([1, 2]))
-models.resnet18(weights=models.ResNet18_Weights.DEFAULT)
+models.swin_t(weights=models.Swin_T_Weights.DEFAULT)
 """
     done = python("-m", "rushlight", "-c", program, status=1)
     assert done.stdout == "bias weight_g weight_v\n(3, 3) tensor([1, 2])\n"
-    assert "NotImplementedError: Rushlight does not have torchvision.models.resnet18" in done.stderr
+    assert "NotImplementedError: Rushlight does not have torchvision.models.swin_t" in done.stderr
 
 
 def test_range_includes_its_end():

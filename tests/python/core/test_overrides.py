@@ -61,7 +61,8 @@ def names_seen():
 NAMESPACES = [torch, torch.Tensor, F, torch.linalg, torch.special, torch.fft]
 # These take no tensor, or are not ops.
 NOT_OPS = """
-    as_subclass as_tensor asarray broadcast_shapes can_cast compile explain from_dlpack from_numpy
+    as_subclass as_tensor asarray broadcast_shapes can_cast compile explain from_dlpack from_file
+    from_numpy
     frombuffer graph load promote_types range save seed set_ tensor to_dlpack to_numpy typename
     use_as_torch use_deterministic_algorithms vmap initial_seed manual_seed instruction_set
     supported_instruction_sets cached_host_bytes empty_host_cache clear_autocast_cache

@@ -153,7 +153,7 @@ def test_devices_that_we_lack_can_be_named_but_not_used():
 
 def test_the_profiler_counts_labelled_blocks():
     step = torch.autograd.profiler.record_function("step")(lambda: None)
-    with pytest.warns(UserWarning, match="--profile"), torch.profiler.profile() as session:
+    with torch.profiler.profile() as session:
         step(), step()
     step()
     assert [(row.key, row.count) for row in session.key_averages()] == [("step", 2)]

@@ -14,7 +14,7 @@ LAUNCH = ("-m", "rushlight")
 REPORT = """
 import sys
 import torch
-print(__name__, sys.argv[1:], torch.__name__, torch.ones(2).sum())
+print(__name__, sys.argv[1:], torch.__spec__.name, torch.ones(2).sum())
 """
 WORKERS = """
 import multiprocessing
@@ -127,7 +127,7 @@ def test_workers_get_rushlight_too(program, method, python, tmp_path):
 
 def test_a_zipped_application(python, tmp_path):
     with zipfile.ZipFile(tmp_path / "app.pyz", "w") as archive:
-        archive.writestr("__main__.py", "import sys, torch; print(torch.__name__, sys.argv)")
+        archive.writestr("__main__.py", "import sys, torch; print(torch.__spec__.name, sys.argv)")
     assert python("-m", "rushlight", "--", "app.pyz", "x").stdout == "rushlight ['app.pyz', 'x']\n"
 
 

@@ -12,7 +12,7 @@ from types import ModuleType
 import pytest
 
 import rushlight
-from rushlight._imports._absent import is_absent
+from rushlight._stand_ins import is_absent
 
 pytestmark = pytest.mark.once
 

@@ -72,7 +72,7 @@ def test_tensors_and_their_file_are_independent(path):
         (encoded({"x": PAIR | {"shape": [3]}}), "needs 12 bytes"),
         (encoded({"x": PAIR | {"shape": [-2]}}), "expected a count"),
         (encoded({"x": PAIR | {"shape": [2**62, 2**62]}}), "overflows"),
-        (encoded({"x": PAIR | {"dtype": "F8_E4M3"}}), "F8_E4M3"),
+        (encoded({"x": PAIR | {"dtype": "F6_E3M2"}}), "F6_E3M2"),
         (encoded('{"x\\u12'), "hexadecimal"),
         (encoded('{"\\ud83d \\ude00"'), "surrogate pair"),
         (encoded(json.dumps({"x": PAIR}).replace("[2]", "[02]")), "expected a count"),
