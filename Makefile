@@ -4,6 +4,7 @@ CMAKE_OPTIONS ?=
 PYTEST_OPTIONS ?=
 BENCH_OPTIONS ?=
 FUZZ_OPTIONS ?=
+TASKS ?=
 SANITIZE_OPTIONS ?= -DRUSHLIGHT_BASELINE_ONLY=ON
 DEVICE ?= cuda
 STEPS ?=
@@ -32,7 +33,7 @@ configure = $(cmake) -DCMAKE_EXPORT_COMPILE_COMMANDS=ON -DRUSHLIGHT_PYTHON=ON
 
 .PHONY: build test-build demo test parity parity-full bench gpu-wheels gpu-check lint format clean
 .PHONY: sanitize sanitize-cpp sanitize-python sanitize-bindings sanitize-threads fuzz
-.PHONY: install cpp-examples test-aarch64
+.PHONY: libraries install cpp-examples test-aarch64
 .PRECIOUS: .venv/%.installed
 
 build: build/build.ninja
@@ -89,6 +90,9 @@ fuzz: build/address/build.ninja
 
 parity: build
 	$(python) parity/run.py
+
+libraries: build
+	PYTHONPATH=$(CURDIR)/python "$$(tools/libraries-python)" libraries/check.py $(TASKS)
 
 parity-full: test-build
 	$(python) parity/run.py --full

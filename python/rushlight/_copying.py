@@ -203,13 +203,9 @@ def deepcopy(tensor: Tensor, memo: dict[int, Any]) -> Tensor:
 
 
 def deepcopy_parameter(parameter: Tensor, memo: dict[int, Any]) -> Tensor:
-    """As in PyTorch, it leaves the gradient behind, and memory that the parameter does not view."""
-    result: Tensor
-    if parameter.nbytes == len(_C._storage_bytes(parameter)) and 0 not in parameter.stride():
-        result = _copy_of_values(parameter, memo)
-    else:
-        values = parameter.data.clone()
-        result = Tensor._make_subclass(type(parameter), values, parameter.requires_grad)
+    """As in PyTorch, it leaves the gradient behind, and shares memory with no other copy."""
+    values = parameter.data.clone()
+    result: Tensor = Tensor._make_subclass(type(parameter), values, parameter.requires_grad)
     memo[id(parameter)] = result
     if (state := _state_of(parameter)) is None:
         return result

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import io
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from rushlight import _C
@@ -37,6 +37,12 @@ def _map_file(filename: str | os.PathLike[str], shared: bool, nbytes: int) -> Te
         return (_C._map_shared if shared else _C._map_privately)(descriptor, nbytes)
     finally:
         os.close(descriptor)
+
+
+def _new_values(given: int | Sequence[Any], dtype: _types.dtype, device: Any) -> Tensor:
+    if isinstance(given, Sequence):
+        return _C.tensor(given, dtype=dtype, device=device)
+    return _C.empty(given, dtype=dtype, device=device)
 
 
 def _load_from_bytes(b: bytes) -> Any:
@@ -115,6 +121,8 @@ class _Storage:
         return iter(self.tolist())
 
     def __getitem__(self, index: int) -> Any:
+        if self._values.is_meta:
+            raise NotImplementedError("Not available for 'meta': such a storage has no values")
         return self._values[index].item()
 
     def __setitem__(self, index: int | slice, value: complex) -> None:
@@ -127,10 +135,10 @@ class _Storage:
 
 
 class UntypedStorage(_Storage):
-    """The bytes behind a tensor. `UntypedStorage(n)` makes n uninitialised ones."""
+    """The bytes behind a tensor. Its constructor takes their number, or their values."""
 
-    def __init__(self, size: int = 0) -> None:
-        self._values = _C.empty(size, dtype=_dtypes.uint8, device="cpu")
+    def __init__(self, size: int | Sequence[int] = 0, *, device: Any = "cpu") -> None:
+        self._values = _new_values(size, _dtypes.uint8, device)
 
     @classmethod
     def _over(cls, all_bytes: Tensor) -> UntypedStorage:
@@ -188,8 +196,20 @@ class UntypedStorage(_Storage):
 class TypedStorage(_Storage):
     """The bytes behind a tensor, read as elements of one dtype."""
 
-    def __init__(self, *, wrap_storage: UntypedStorage, dtype: _types.dtype) -> None:
-        self._untyped = wrap_storage
+    def __init__(
+        self,
+        size: int | Sequence[Any] = 0,
+        *,
+        wrap_storage: UntypedStorage | None = None,
+        dtype: _types.dtype | None = None,
+        device: Any = "cpu",
+    ) -> None:
+        dtype = dtype or _C.empty(0).dtype
+        if wrap_storage is None:
+            wrap_storage = _new_values(
+                size, _CODE_DTYPES.get(dtype, dtype), device
+            ).untyped_storage()
+        self._untyped_storage = wrap_storage
         whole_elements = len(wrap_storage) - len(wrap_storage) % dtype.itemsize
         self._dtype = dtype
         self._values = wrap_storage._values[:whole_elements].view(_CODE_DTYPES.get(dtype, dtype))
@@ -201,10 +221,12 @@ class TypedStorage(_Storage):
 
     def untyped(self) -> UntypedStorage:
         """The same memory as bytes."""
-        return self._untyped
+        return self._untyped_storage
 
     def __deepcopy__(self, memo: dict[int, Any]) -> TypedStorage:
-        return TypedStorage(wrap_storage=copy.deepcopy(self._untyped, memo), dtype=self._dtype)
+        return TypedStorage(
+            wrap_storage=copy.deepcopy(self._untyped_storage, memo), dtype=self._dtype
+        )
 
     def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
         load("_utils").follow_alias()

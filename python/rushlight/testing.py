@@ -12,6 +12,7 @@ from rushlight import _C
 from rushlight._core import _dtypes, _types
 from rushlight._core._tensor import Tensor
 from rushlight._core._type_info import finfo, iinfo
+from rushlight._imports import _lazy
 
 __all__ = ["assert_allclose", "assert_close", "make_tensor"]
 
@@ -252,3 +253,6 @@ def make_tensor(
     if exclude_zero:
         result[result == 0] = limits.tiny if is_inexact else 1
     return result.requires_grad_(requires_grad)
+
+
+_lazy.complete(__name__)

@@ -22,7 +22,7 @@ _FORK_SERVER = "multiprocessing.forkserver"
 PACKAGES = {
     "torch": "rushlight",
     "torchvision": "rushlight.vision",
-    "functorch": "rushlight._functorch",
+    "functorch": "rushlight._functorch.apis",
 }
 
 
@@ -146,3 +146,5 @@ def install(label: str = "", for_workers: bool = True) -> None:
     for value in list(vars(rushlight).values()):
         if isinstance(value, type) and value.__module__ == "rushlight":
             value.__module__ = "torch"  # so that `print(type(x))` shows what the script expects
+    if "rushlight.nn.init" in sys.modules:
+        sys.modules["rushlight.nn.init"]._follow_alias()

@@ -62,6 +62,7 @@ MEMBERS = {
 _HOMES = {name: name for name in SUBMODULES.split()} | {
     name: home for home, members in MEMBERS.items() for name in members.split()
 }
+_stood_in: set[str] = set()  # kept out of listings, which must not depend on what has been used
 
 
 def load(path: str) -> Any:
@@ -85,7 +86,8 @@ def find(name: str) -> object:
 
 
 def names() -> list[str]:
-    return sorted({*vars(sys.modules["rushlight"]), *_HOMES})
+    present = {*vars(sys.modules["rushlight"]), *_HOMES}
+    return sorted(name for name in present if f"rushlight.{name}" not in _stood_in)
 
 
 def _exported() -> list[str]:
@@ -125,6 +127,7 @@ def find_more(module: str, name: str) -> Any:
         except KeyError:
             pass
         else:
+            _stood_in.add(path)
             return vars(sys.modules[module]).setdefault(name, found)
     raise AttributeError(
         f"module {module!r} has no attribute {name!r}. If PyTorch has it, it is not implemented"

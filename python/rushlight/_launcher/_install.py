@@ -92,7 +92,7 @@ def _files_of(name: str, packages: Path, scripts: Path) -> dict[Path, str]:
     return files | {info / "RECORD": record.getvalue()}
 
 
-def _write(files: dict[Path, str], earlier: set[Path]) -> None:
+def _write(files: dict[Path, str], earlier: set[Path], packages: Path) -> None:
     for folder in {path.parent for path in files}:
         existing = next(place for place in (folder, *folder.parents) if place.exists())
         if not os.access(existing, os.W_OK):
@@ -103,10 +103,7 @@ def _write(files: dict[Path, str], earlier: set[Path]) -> None:
         if text.startswith("#!"):
             path.chmod(0o755)
     for path in earlier - {path.resolve() for path in files}:  # those of another version
-        if (
-            path.parent.suffix == ".dist-info"
-            and path.parent.parent == next(iter(files)).parents[1]
-        ):
+        if path.parent.suffix == ".dist-info" and path.parent.parent == packages:
             path.unlink(missing_ok=True)
             if not any(path.parent.iterdir()):
                 path.parent.rmdir()
@@ -127,6 +124,6 @@ def install() -> str:
         is_ours = path.resolve() in earlier or path.parent.name.endswith(f"{LOCAL_LABEL}.dist-info")
         if path.exists() and not is_ours and path.read_bytes() != files.get(path, "").encode():
             raise Refusal(f"{path} is in the way, and is not Rushlight's; move or remove it")
-    _write(files, earlier)
+    _write(files, earlier, packages.resolve())
     names = " and ".join(f"{name} {version}" for name, version in _distributions.VERSIONS.items())
     return f"Installed {names} in {packages}.\n`pip uninstall torch torchvision` undoes this."

@@ -47,7 +47,7 @@ _IN_LIBRARIES = {
     "_C._distributed_rpc": "PyRRef",
     "_C._functorch": "TransformType _add_batch_dim _remove_batch_dim get_unwrapped",
     "_dynamo.exc": "BackendCompilerFailed TorchDynamoException Unsupported",
-    "_functorch": "FunctionalModule FunctionalModuleWithBuffers",
+    "_functorch.apis": "FunctionalModule FunctionalModuleWithBuffers",
     "_functorch.vmap": """
         _add_batch_dim _create_batched_inputs _get_name _maybe_remove_batch_dim
         _process_batched_inputs _remove_batch_dim _unwrap_batched _validate_and_get_batch_size

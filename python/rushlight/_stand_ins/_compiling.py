@@ -107,7 +107,9 @@ dynamo_config = _settings(
     suppress_errors=False,
     verbose=False,
 )
-inductor_config = _settings("_inductor.config", cpp=SimpleNamespace(), triton=SimpleNamespace())
+inductor_config = _settings(
+    "_inductor.config", max_autotune=False, cpp=SimpleNamespace(), triton=SimpleNamespace()
+)
 
 
 class TransformGetItemToIndex(TorchFunctionMode):

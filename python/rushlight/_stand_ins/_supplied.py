@@ -33,6 +33,7 @@ MODULES = {
     "_dynamo.config": _COMPILING + "dynamo_config",
     "_inductor.config": _COMPILING + "inductor_config",
     "distributed.distributed_c10d": ".distributed",
+    "profiler.profiler": ".profiler",
 }
 SUPPLIED: dict[str, dict[str, str]] = {
     "": {
@@ -57,6 +58,13 @@ SUPPLIED: dict[str, dict[str, str]] = {
         _YES: "compiled_with_cxx11_abi",
         "._core._types:contiguous_format": "legacy_contiguous_format",
         ".jit:": "ScriptModule",
+        ":channel_shuffle": "native_channel_shuffle",
+        "._stand_ins._storages:": """
+            BFloat16Storage BoolStorage ByteStorage CharStorage ComplexDoubleStorage
+            ComplexFloatStorage DoubleStorage FloatStorage HalfStorage IntStorage LongStorage
+            ShortStorage
+        """,
+        ".storage:TypedStorage": "Storage",
         ".storage:UntypedStorage": "StorageBase",
     },
     "_C": {
@@ -86,9 +94,6 @@ SUPPLIED: dict[str, dict[str, str]] = {
         _NOTHING: "get_interpreter_stack maybe_current_level peek_interpreter_stack",
     },
     "_C._nn": {_TENSORS: "_parse_to"},
-    "__future__": {
-        _NO: "get_overwrite_module_params_on_conversion get_swap_module_params_on_conversion"
-    },
     "_dynamo": {
         **_OPTIMIZED_MODULE,
         ".compiler:": "allow_in_graph assume_constant_result disable is_compiling reset",
@@ -101,7 +106,8 @@ SUPPLIED: dict[str, dict[str, str]] = {
     },
     "_dynamo._trace_wrapped_higher_order_op": {_COMPILING: "TransformGetItemToIndex"},
     "_dynamo.eval_frame": _OPTIMIZED_MODULE,
-    "_functorch": _TRANSFORMS,
+    "_functorch.apis": _TRANSFORMS,
+    "_functorch.eager_transforms": _TRANSFORMS,
     "_functorch.vmap": {
         ":": "Tensor",
         ".utils._pytree:": "_broadcast_to_and_flatten tree_flatten tree_unflatten",
@@ -126,7 +132,7 @@ SUPPLIED: dict[str, dict[str, str]] = {
     "amp.grad_scaler": {_TENSORS: "OptState"},
     "autograd": {
         _BLOCK: "set_multithreading_enabled",
-        ".profiler:": "DeviceType _profiler_enabled",
+        ".profiler:": "DeviceType _profiler_enabled kineto_available",
     },
     "autograd.forward_ad": {
         _COMPILING: "UnpackedDualTensor unpack_dual",
@@ -217,8 +223,14 @@ SUPPLIED: dict[str, dict[str, str]] = {
     "onnx": {_NO: "is_in_onnx_export"},
     "optim.optimizer": {_TENSORS: "_default_to_fused_or_foreach _use_grad_for_differentiable"},
     "serialization": {_ANSWERS + "typing.Any": "FILE_LIKE MAP_LOCATION"},
+    "testing._utils": {".random:fork_rng": "freeze_rng_state"},
     "utils._contextlib": {_TENSORS: "_DecoratorContextManager context_decorator"},
-    "utils._foreach_utils": {_TENSORS: "_group_tensors_by_device_and_dtype"},
+    "utils._foreach_utils": {
+        _TENSORS: "_group_tensors_by_device_and_dtype",
+        _TENSORS + "device_types": """
+            _get_foreach_kernels_supported_devices _get_fused_kernels_supported_devices
+        """,
+    },
     "utils._python_dispatch": {
         _COMPILING: "TorchDispatchMode",
         _EMPTY_LIST: "_get_current_dispatch_mode_stack",

@@ -245,3 +245,7 @@ def _tensor_str(tensor: Tensor, indent: int) -> str:
 
 def _add_suffixes(text: str, suffixes: Sequence[str], indent: int, force_newline: bool) -> str:
     return text + "".join(f", {suffix}" for suffix in suffixes) + ")"
+
+
+def device_types() -> list[str]:
+    return ["cpu", "cuda", "opencl"]

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from rushlight import amp
 from rushlight._core import _dtypes, _types
 
@@ -16,3 +18,10 @@ class autocast(amp.autocast):
         cache_enabled: bool = True,
     ) -> None:
         super().__init__("cpu", dtype, enabled, cache_enabled)
+
+
+class GradScaler(amp.GradScaler):
+    """`amp.GradScaler` for the CPU."""
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__("cpu", *args, **options)

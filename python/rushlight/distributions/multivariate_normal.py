@@ -127,7 +127,8 @@ class MultivariateNormal(_Covariance):
 
     @property
     def variance(self) -> Tensor:
-        return self._unbroadcasted_scale_tril.square().sum(-1).expand(self._extended_shape())
+        shape = self._batch_shape + self._event_shape  # a subclass may reshape its samples
+        return self._unbroadcasted_scale_tril.square().sum(-1).expand(shape)
 
     def rsample(self, sample_shape: _Shape = ()) -> Tensor:
         noise = self._room(self.loc, sample_shape).normal_()

@@ -224,4 +224,12 @@ xavier_normal = xavier_normal_
 xavier_uniform = xavier_uniform_
 
 
+def _follow_alias() -> None:
+    """A mode that skips initialisation knows these functions by their module's name."""
+    for value in globals().values() if rushlight.__name__ == "torch" else ():
+        if getattr(value, "__module__", None) == __name__:
+            value.__module__ = "torch.nn.init"
+
+
+_follow_alias()
 _lazy.complete(__name__)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import rushlight
-from rushlight._C import _optimizer_step
+from rushlight._C import DisableTorchFunction, _has_torch_function, _optimizer_step
 from rushlight._core._tensor import Tensor
 from rushlight.optim._options import Closure, check_not_negative, evaluate, require
 from rushlight.optim.optimizer import Optimizer, ParamsT
@@ -20,6 +20,17 @@ def counter(value: float | Tensor) -> Tensor:
     return rushlight.tensor(
         value, dtype=rushlight.float64 if is_double else rushlight.float32, device="cpu"
     )
+
+
+def _overrides(kind: type[Tensor]) -> bool:
+    hook = getattr(kind.__torch_function__, "__func__", None)
+    return hook not in (None, getattr(Tensor.__torch_function__, "__func__", None))
+
+
+def _plain(tensor: Tensor) -> Tensor:
+    with DisableTorchFunction():
+        plain: Tensor = tensor.as_subclass(Tensor)
+        return plain
 
 
 class WideState(Optimizer):
@@ -56,5 +67,26 @@ class Elementwise(WideState):
         """Update every parameter that has a gradient, and return what `closure` does."""
         loss = None if closure is None else evaluate(closure)
         differentiable = bool(self.defaults.get("differentiable"))
-        _optimizer_step(self._algorithm, self.param_groups, self.state, differentiable)
+        groups = self.param_groups
+        for group in groups:
+            if _has_torch_function(group["params"]):
+                groups = [self._step_overriders(group, differentiable) for group in groups]
+                break
+        _optimizer_step(self._algorithm, groups, self.state, differentiable)
         return loss
+
+    def _step_overriders(self, group: dict[str, Any], differentiable: bool) -> dict[str, Any]:
+        """Steps the parameters whose class must see ops, by `add_`. Returns the other ones."""
+        others = []
+        for param in group["params"]:
+            if not _overrides(type(param)) or param.grad is None or differentiable:
+                others.append(param)
+                continue
+            with rushlight.no_grad():
+                before, grad = (_plain(x.detach().clone()) for x in (param, param.grad))
+                after = before.clone()
+                after.grad = grad
+                state = {after: self.state[param]}
+                _optimizer_step(self._algorithm, [group | {"params": [after]}], state, False)
+                param.add_(after - before)
+        return group | {"params": others}

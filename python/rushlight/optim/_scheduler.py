@@ -12,6 +12,8 @@ from rushlight._core._tensor import Tensor
 from rushlight.optim._options import require
 from rushlight.optim.optimizer import Optimizer
 
+EPOCH_DEPRECATION_WARNING = "step(epoch) is deprecated; call step() once per epoch"
+
 
 def _snapshot(value: Any) -> Any:
     return value.clone() if isinstance(value, Tensor) else value
@@ -95,7 +97,7 @@ class LRScheduler:
                 stacklevel=2,
             )
         if epoch is not None:
-            warnings.warn("step(epoch) is deprecated; call step() once per epoch", stacklevel=2)
+            warnings.warn(EPOCH_DEPRECATION_WARNING, stacklevel=2)
         self._step_count += 1
         self._update_lr(epoch)
 

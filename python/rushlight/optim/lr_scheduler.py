@@ -20,6 +20,7 @@ from rushlight.optim._cycles import (
     saved_attributes,
 )
 from rushlight.optim._options import require
+from rushlight.optim._scheduler import EPOCH_DEPRECATION_WARNING as EPOCH_DEPRECATION_WARNING
 from rushlight.optim._scheduler import (
     ChainedScheduler,
     LRScheduler,

@@ -58,6 +58,10 @@ def supported_activities() -> set[ProfilerActivity]:
     return {ProfilerActivity.CPU}
 
 
+def _default_schedule_fn(step: int) -> ProfilerAction:
+    return ProfilerAction.RECORD
+
+
 def schedule(
     *,
     wait: int,
@@ -119,7 +123,7 @@ class profile:
                 f"profile: {', '.join(lacking)} will not be recorded; each op is timed on the host",
                 stacklevel=2,
             )
-        self.schedule = schedule or (lambda step: ProfilerAction.RECORD)
+        self.schedule = schedule or _default_schedule_fn
         self.on_trace_ready, self.acc_events = on_trace_ready, acc_events
         self.record_shapes, self.profile_memory = record_shapes, profile_memory
         self.record_steps, self.step_num = schedule is not None, 0

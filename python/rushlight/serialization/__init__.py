@@ -2,24 +2,33 @@
 
 from __future__ import annotations
 
+import enum
 import os
 import pickle
+import sys
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext
+from mmap import MAP_PRIVATE, MAP_SHARED
 from typing import IO, Any, TypeAlias
 
+from rushlight import _C
 from rushlight._core import _files
 from rushlight._imports import _lazy
 from rushlight.serialization import _archive, _legacy, _loading, _saving
 
 __all__ = [
+    "LoadEndianness",
     "add_safe_globals",
     "clear_safe_globals",
+    "get_default_load_endianness",
+    "get_default_mmap_options",
     "get_safe_globals",
     "load",
     "safe_globals",
     "save",
+    "set_default_load_endianness",
+    "set_default_mmap_options",
 ]
 
 FileLike: TypeAlias = str | os.PathLike[str] | IO[bytes]
@@ -28,7 +37,18 @@ DEFAULT_PROTOCOL = 2
 _FORBID_CODE = "TORCH_FORCE_WEIGHTS_ONLY_LOAD"
 _ALLOW_CODE = "TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD"
 
+
+class LoadEndianness(enum.Enum):
+    """A byte order, for files that do not state theirs."""
+
+    NATIVE = 1
+    LITTLE = 2
+    BIG = 3
+
+
 _safe_globals: list[Any] = []
+_default_endianness: LoadEndianness | None = None
+_mmap_options = MAP_PRIVATE
 
 
 def save(
@@ -95,12 +115,58 @@ def load(
     someone you trust. With `mmap` and a path, the tensors' pages are read only when they are used.
     """
     allowed = None if _is_trusted(weights_only, pickle_module) else _safe_globals
-    with open(f, "rb") if isinstance(f, (str, os.PathLike)) else nullcontext(f) as file:
+    shares = bool(mmap) and _mmap_options == MAP_SHARED
+    with (
+        open(f, "r+b" if shares else "rb")
+        if isinstance(f, (str, os.PathLike))
+        else nullcontext(f) as file
+    ):
         start = _archive.peek(file)
         is_legacy = start.startswith(b"\x80") and _legacy.MAGIC in start[:32]
-        maps = bool(mmap) and file is not f
+        mapper = _C._map_shared if shares else _C._map_privately
+        maps = mapper if mmap and file is not f else None
         archive = _legacy.LegacyReader(file) if is_legacy else _archive.Reader(file, maps)
+        if not archive.byte_order:
+            default = (_default_endianness or LoadEndianness.LITTLE).name.lower()
+            archive.byte_order = "little" if is_legacy else default.replace("native", sys.byteorder)
         return _loading.load(archive, map_location, allowed, pickle_module, pickle_load_args)
+
+
+def get_default_mmap_options() -> int:
+    """What `set_default_mmap_options` was given."""
+    return _mmap_options
+
+
+class set_default_mmap_options:
+    """With `mmap.MAP_SHARED`, writes to the tensors of `load(mmap=True)` reach the file.
+
+    The setting lasts, or ends with the `with` block that it opens.
+    """
+
+    def __init__(self, flags: int) -> None:
+        global _mmap_options
+        if flags not in (MAP_PRIVATE, MAP_SHARED):
+            raise ValueError(f"flags must be mmap.MAP_PRIVATE or mmap.MAP_SHARED, not {flags!r}")
+        self._before, _mmap_options = _mmap_options, flags
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *exception: object) -> None:
+        set_default_mmap_options(self._before)
+
+
+def get_default_load_endianness() -> LoadEndianness | None:
+    """What `set_default_load_endianness` was given."""
+    return _default_endianness
+
+
+def set_default_load_endianness(endianness: LoadEndianness | None) -> None:
+    """The byte order of zip files from before PyTorch 2.1, which state none. None is little."""
+    global _default_endianness
+    if not (endianness is None or isinstance(endianness, LoadEndianness)):
+        raise TypeError(f"endianness must be a LoadEndianness or None, not {endianness!r}")
+    _default_endianness = endianness
 
 
 def add_safe_globals(safe_globals: Iterable[Any]) -> None:

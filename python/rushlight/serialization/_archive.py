@@ -8,7 +8,7 @@ import struct
 import sys
 import zipfile
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import IO
 
@@ -119,6 +119,7 @@ class Container(ABC):
 
     def __init__(self, file: IO[bytes]) -> None:
         self.name = _name_of(file)
+        self.byte_order = ""  # until the file, or the default, gives one
         origin = file.tell()
         file.seek(0, os.SEEK_END)
         self._size = file.tell()
@@ -162,10 +163,10 @@ class _Seekable:
 class Reader(Container):
     """A checkpoint in the zip format. Each record is checked against its CRC as it is read.
 
-    With `maps`, the storages that stay on the CPU are not read, but view the file.
+    With `maps`, which maps a descriptor, the storages that stay on the CPU view the file.
     """
 
-    def __init__(self, file: IO[bytes], maps: bool = False) -> None:
+    def __init__(self, file: IO[bytes], maps: Callable[[int, int], Tensor] | None = None) -> None:
         super().__init__(file)
         origin = file.tell()
         if not (start := peek(file)).startswith(_ZIP_MAGIC):
@@ -183,15 +184,17 @@ class Reader(Container):
             for info in self._records.values():
                 del info.CRC
         self._check_kind()
-        self._mapping = _C._map_privately(file.fileno(), self._size) if maps else None
+        self._mapping = maps(file.fileno(), self._size) if maps else None
 
     def _check_kind(self) -> None:
         if "data.pkl" not in self._records:
             raise self.error("it is a zip file, but has no data.pkl as a checkpoint would")
         if "constants.pkl" in self._records:
             raise self.error("it is a TorchScript program; save its state_dict() in PyTorch")
-        if "byteorder" in self._records and self.read("byteorder") != sys.byteorder.encode():
-            raise self.error(f"its numbers are not {sys.byteorder}-endian, as this machine's are")
+        if "byteorder" in self._records:
+            if (order := self.read("byteorder")) not in (b"big", b"little"):
+                raise self.error(f"its byte order is {order[:20]!r}, not big or little")
+            self.byte_order = order.decode()
 
     @contextmanager
     def _explaining(self, cause: str) -> Iterator[None]:

@@ -21,7 +21,7 @@ class StorageType:
     dtype: _types.dtype
 
 
-_STORAGE_PREFIXES = {
+STORAGE_PREFIXES = {
     _dtypes.bool: "Bool",
     _dtypes.uint8: "Byte",
     _dtypes.int8: "Char",
@@ -39,7 +39,7 @@ _STORAGE_PREFIXES = {
     _dtypes.qint32: "QInt32",
     _dtypes.quint4x2: "QUInt4x2",
 }
-STORAGE_TYPES = {dtype: StorageType(dtype) for dtype in _STORAGE_PREFIXES}
+STORAGE_TYPES = {dtype: StorageType(dtype) for dtype in STORAGE_PREFIXES}
 
 
 def find_layout(name: str) -> _types.layout:
@@ -81,7 +81,7 @@ BY_PATH: dict[str, object] = {
     "torch.Tensor": Tensor,
     "torch.device": _types.device,
     **{f"torch.{name}": getattr(_typed_tensors, name) for name in _typed_tensors.__all__},
-    **{f"torch.{name}Storage": STORAGE_TYPES[dtype] for dtype, name in _STORAGE_PREFIXES.items()},
+    **{f"torch.{name}Storage": STORAGE_TYPES[dtype] for dtype, name in STORAGE_PREFIXES.items()},
     **{str(dtype): dtype for dtype in _types.DTYPES},
     **_CONSTANTS,
 }

@@ -69,18 +69,24 @@ class _Storages:
                 " pass map_location='cpu'"
             ) from None
 
-    def _read(self, key: str, size: int, saved: str) -> UntypedStorage:
+    def _read(self, key: str, count: int, dtype: _types.dtype, saved: str) -> UntypedStorage:
+        device = _CPU if callable(self._map_location) else self._device(saved)
+        values = self._archive.read_storage(key, count * dtype.itemsize, device)
+        if self._archive.byte_order != sys.byteorder:
+            values = values.view(-1, dtype.itemsize // (1 + dtype.is_complex)).flip(1).view(-1)
+        storage = UntypedStorage._over(values)
         if not callable(self._map_location):
-            return UntypedStorage._over(self._archive.read_storage(key, size, self._device(saved)))
-        on_cpu = UntypedStorage._over(self._archive.read_storage(key, size, _CPU))
-        moved = self._map_location(on_cpu, saved)
-        return on_cpu.to(device=self._device(saved)) if moved is None else moved
+            return storage
+        moved = self._map_location(storage, saved)
+        return storage.to(device=self._device(saved)) if moved is None else moved
 
     def find(self, reference: Any) -> TypedStorage | UntypedStorage:
         _, kind, key, saved, count, *rest = reference
         dtype = None if kind is UntypedStorage else kind.dtype
+        if dtype is None and self._archive.byte_order != sys.byteorder:
+            raise self._archive.error("it has the other byte order, and a storage with no dtype")
         if key not in self._loaded:
-            self._loaded[key] = self._read(key, count * (dtype.itemsize if dtype else 1), saved)
+            self._loaded[key] = self._read(key, count, dtype or rushlight.uint8, saved)
         storage = self._loaded[key]
         if rest and rest[0] is not None:  # until PyTorch 1.0, a storage could be part of another
             start, length = (n * (dtype.itemsize if dtype else 1) for n in rest[0][1:])

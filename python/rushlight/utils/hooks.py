@@ -26,6 +26,10 @@ class RemovableHandle:
         for table in self._live_tables():
             table.pop(self.id, None)
 
+    def hooks_dict_ref(self) -> MutableMapping[int, Any] | None:
+        """The table of hooks, while it lives."""
+        return self._tables[0]()
+
     def _live_tables(self) -> list[MutableMapping[int, Any]]:
         return [table for held in self._tables if (table := held()) is not None]
 

@@ -62,12 +62,12 @@ NAMESPACES = [torch, torch.Tensor, F, torch.linalg, torch.special, torch.fft]
 # These take no tensor, or are not ops.
 NOT_OPS = """
     as_subclass as_tensor asarray broadcast_shapes can_cast compile explain from_dlpack from_file
-    from_numpy
-    frombuffer graph load promote_types range save seed set_ tensor to_dlpack to_numpy typename
+    from_numpy frombuffer
+    graph load promote_types range save seed set_ tensor to_dlpack to_numpy typename
     use_as_torch use_deterministic_algorithms vmap initial_seed manual_seed instruction_set
     supported_instruction_sets cached_host_bytes empty_host_cache clear_autocast_cache
     are_deterministic_algorithms_enabled is_tensor is_storage is_grad_enabled
-    is_inference_mode_enabled
+    is_inference_mode_enabled is_warn_always_enabled
 """
 
 
@@ -323,3 +323,34 @@ def test_ops_written_in_python_still_look_like_functions():
     assert pickle.loads(pickle.dumps(F.softmax)) is copy.deepcopy(F.softmax) is F.softmax
     assert overrides.get_testing_overrides()[F.softmax](1, dim=2) == -1
     assert torch.is_tensor in overrides.get_ignored_functions()
+
+
+def test_an_optimizer_updates_a_parameter_through_its_hook():
+    class Frozen(torch.nn.Parameter):
+        @classmethod
+        def __torch_function__(cls, func, types, args=(), kwargs=None):
+            if func is torch.Tensor.add_:
+                args = args[0], args[1] * torch.tensor([1, 0])
+            with torch._C.DisableTorchFunctionSubclass():
+                return func(*args, **(kwargs or {}))
+
+    weights = Frozen(torch.ones(2)), torch.nn.Parameter(torch.ones(2))
+    optimizer = torch.optim.SGD(weights, lr=0.25, momentum=0.5)
+    for _ in range(2):
+        optimizer.zero_grad()
+        sum(weights).sum().backward()
+        optimizer.step()
+    assert [x.tolist() for x in weights] == [[0.375, 1], [0.375, 0.375]]
+
+
+def test_a_mode_sees_attention_as_one_call():
+    class Recording(torch.overrides.TorchFunctionMode):
+        def __torch_function__(self, func, types, args=(), kwargs=None):
+            calls.append(func)
+            return func(*args, **(kwargs or {}))
+
+    calls, layer, x = [], torch.nn.MultiheadAttention(4, 2, batch_first=True), torch.randn(2, 3, 4)
+    with Recording():
+        got = layer(x, x, x)
+    torch.testing.assert_close(got, layer(x, x, x))
+    assert F.multi_head_attention_forward in calls and F.linear not in calls

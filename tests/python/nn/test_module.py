@@ -268,3 +268,10 @@ def test_register_buffer_may_be_overridden_without_persistent():
 
     (module := Narrow()).count = nn.Buffer(torch.zeros(1))
     assert list(module.state_dict()) == ["count"]
+
+
+def test_a_deep_copy_of_a_parameter_shares_memory_with_no_other_copy():
+    layer = nn.Linear(1, 1)
+    twin, snapshot = copy.deepcopy((layer, layer.state_dict()))
+    nn.init.zeros_(twin.weight)
+    assert snapshot["weight"].equal(layer.weight)

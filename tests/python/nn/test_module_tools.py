@@ -164,3 +164,10 @@ def test_stack_dataset():
 def test_an_uninitialized_model_can_be_saved(tmp_path):
     torch.save(nn.Sequential(nn.LazyLinear(2), nn.LazyBatchNorm1d()), tmp_path / "lazy.pt")
     assert torch.load(tmp_path / "lazy.pt", weights_only=False)(torch.ones(3, 4)).shape == (3, 2)
+
+
+def test_fusing_keeps_a_frozen_bias_frozen():
+    layer = torch.nn.Linear(2, 2).eval()
+    layer.bias.requires_grad_(False)
+    fused = torch.nn.utils.fuse_linear_bn_eval(layer, torch.nn.BatchNorm1d(2).eval())
+    assert (fused.weight.requires_grad, fused.bias.requires_grad) == (True, False)

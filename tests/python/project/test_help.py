@@ -33,14 +33,16 @@ def public_modules():
             importlib.import_module(found.name)
     names = [name for name in sys.modules if name.partition(".")[0] == "rushlight"]
     modules = {name: sys.modules[name] for name in sorted(names) if is_public(name)}
-    return {name: module for name, module in modules.items() if not is_absent(module)}
+    ours = {name: x for name, x in modules.items() if x.__name__.startswith("rushlight")}
+    return {name: module for name, module in ours.items() if not is_absent(module)}
 
 
 def is_offered(module, name):
     """What a module imports is for its own use, if it has an `__all__` that leaves it out."""
     value = getattr(module, name)
     is_listed = name in getattr(module, "__all__", [name]) or inspect.getmodule(value) is module
-    return is_listed and not is_absent(value)
+    is_lent = "._stand_ins." in (getattr(value, "__module__", None) or "")
+    return is_listed and not is_absent(value) and not is_lent
 
 
 def members_of_class(cls):

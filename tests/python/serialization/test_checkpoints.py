@@ -3,6 +3,7 @@
 import argparse
 import gzip
 import io
+import mmap
 import pickle
 import pickletools
 import types
@@ -141,12 +142,21 @@ def test_a_file_cannot_change_shared_objects(target):
         ("data.pkl", lambda data: data.replace(b"K\x07\x85", b"K\x08\x85")),  # the size
         ("data.pkl", lambda data: data.replace(b"QK\x00", b"QK\x01")),  # the offset
         ("data.pkl", lambda data: data[:-5]),
-        ("byteorder", lambda data: b"big"),
+        ("byteorder", lambda data: b"middle"),
     ],
 )
 def test_inconsistent_files_are_refused(record, edit):
     with pytest.raises(RuntimeError, match="cannot read the BytesIO file"):
         torch.load(edited(saved(torch.ones(7)), record, edit))
+
+
+@pytest.mark.parametrize(
+    "kind", [torch.int16, torch.float64, torch.complex64, torch.uint8], ids=str
+)
+def test_a_big_endian_file_is_converted(kind):
+    x = torch.arange(5).to(kind)
+    swapped = edited(saved(x), "data/0", lambda _: x.numpy().byteswap().tobytes())
+    assert torch.load(edited(swapped, "byteorder", lambda _: b"big")).equal(x)
 
 
 def test_no_flipped_bit_changes_the_values():
@@ -229,3 +239,11 @@ def test_a_file_object_needs_only_to_read_and_seek():
         **{n: getattr(file, n) for n in ("read", "readline", "seek", "tell")}
     )
     assert torch.load(plain).tolist() == [1]
+
+
+@pytest.mark.parametrize(("flags", "expected"), [(mmap.MAP_PRIVATE, 1), (mmap.MAP_SHARED, 2)])
+def test_writes_reach_a_mapped_file_only_on_request(tmp_path, flags, expected):
+    torch.save(torch.ones(()), path := tmp_path / "x.pt")
+    with torch.serialization.set_default_mmap_options(flags):
+        torch.load(path, mmap=True).add_(1)
+    assert torch.load(path, mmap=True) == expected

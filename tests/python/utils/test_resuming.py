@@ -3,6 +3,8 @@
 import io
 import itertools
 import random
+import typing
+from pathlib import Path
 
 import numpy
 import pytest
@@ -54,7 +56,27 @@ class ByPython(data.Sampler):
         return 23
 
 
+class ByRandomState(data.Sampler):
+    def __init__(self):
+        self.source = numpy.random.RandomState(random.getrandbits(9))
+
+    def __iter__(self):
+        return iter(self.source.permutation(23))
+
+
+class OwnStream(data.IterableDataset):
+    def __init__(self):
+        self.source = random.Random(random.getrandbits(9))
+
+    def __iter__(self):
+        return (self.source.random() for _ in range(13))
+
+
 LOADERS = {
+    "NumPy's keys": lambda **options: data.DataLoader(
+        Noisy(), 3, sampler=ByRandomState(), **options
+    ),
+    "stream with a generator": lambda **options: data.DataLoader(OwnStream(), 2, **options),
     "shuffled": lambda **options: data.DataLoader(Noisy(), 3, shuffle=True, **options),
     "own generator": lambda **options: data.DataLoader(
         Noisy(), 3, True, generator=torch.Generator().manual_seed(random.getrandbits(9)), **options
@@ -156,3 +178,29 @@ def test_a_state_that_does_not_fit_is_refused():
     next(iter(loader := data.DataLoader(Stream())))
     with pytest.raises(ValueError, match="num_workers=0"):
         data.DataLoader(Stream(), num_workers=1).load_state_dict(loader.state_dict())
+
+
+def test_a_state_of_the_first_format_resumes():
+    """Saved after two batches of this loader, under `manual_seed(0)`."""
+    loader = data.DataLoader(range(10), batch_size=2, shuffle=True)
+    loader.load_state_dict(torch.load(Path(__file__).parents[1] / "fixtures/loader_state_1.pt"))
+    assert [batch.tolist() for batch in loader] == [[2, 0], [9, 8], [3, 5]]
+
+
+def test_another_order_is_refused():
+    seed(0)
+    first, second = data.DataLoader(range(20), 2, True), data.DataLoader(range(20), 2)
+    next(iter(first))
+    second.load_state_dict(first.state_dict())
+    with pytest.raises(ValueError, match="does not repeat the order"):
+        iter(second)
+
+
+def test_a_framework_that_looks_for_stateful_loaders_treats_ours_as_pytorchs():
+    @typing.runtime_checkable
+    class Stateful(typing.Protocol):
+        def state_dict(self): ...
+        def load_state_dict(self, state): ...
+
+    loader = data.DataLoader(range(3))
+    assert hasattr(loader, "load_state_dict") and not isinstance(loader, Stateful)

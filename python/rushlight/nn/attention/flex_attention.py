@@ -112,6 +112,18 @@ class BlockMask:
         return cls(blocks, lengths, (rows, width), mask_mod or noop_mask)
 
     @property
+    def kv_num_blocks(self) -> Tensor:
+        """How many key blocks each query block sees. None is set apart as wholly visible."""
+        return self._blocks.sum(-1).int()
+
+    @property
+    def kv_indices(self) -> Tensor:
+        """For each query block, the key blocks that it sees and then the others."""
+        return self._blocks.byte().argsort(dim=-1, descending=True, stable=True).int()
+
+    full_kv_num_blocks = full_kv_indices = None
+
+    @property
     def shape(self) -> tuple[int, ...]:
         """That of the whole mask."""
         return *self._blocks.shape[:-2], *self.seq_lengths

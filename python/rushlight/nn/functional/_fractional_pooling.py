@@ -30,7 +30,7 @@ def _starts(draws: Tensor, room: int, count: int) -> Tensor:
     """For each plane, where its windows begin along one side. The last touches the end."""
     step = draws.new_tensor(room) / max(count - 1, 1)
     starts = ((_C.arange(count, device=draws.device) + draws) * step).long() - (draws * step).long()
-    starts[..., -1] = room
+    starts[..., -1:] = room
     return starts
 
 
@@ -54,7 +54,7 @@ def _pool(
         ]
     counts = _each(output_size, rank)
     if any(
-        min(k, n) < 1 or n + k - 1 > side for side, k, n in zip(sides, kernel, counts, strict=True)
+        k < 1 or n < 0 or n + k - 1 > side for side, k, n in zip(sides, kernel, counts, strict=True)
     ):
         raise RuntimeError(f"{name}: {counts} windows of {kernel} do not fit in {list(sides)}")
     if draws is None:

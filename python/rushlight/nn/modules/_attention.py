@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
+from rushlight import _C
+from rushlight._core._tensor import Tensor
 from rushlight.nn import init
-from rushlight.nn.functional._attention import Attention
+from rushlight.nn.functional._attention import Attention, multi_head_attention_forward
 from rushlight.nn.modules._layer import new_parameter
 from rushlight.nn.modules.linear import NonDynamicallyQuantizableLinear
 from rushlight.nn.modules.module import Module
@@ -73,3 +75,48 @@ class MultiheadAttention(Attention, Module):
         if self.bias_k is not None:
             init.xavier_normal_(self.bias_k)
             init.xavier_normal_(self.bias_v)
+
+    def forward(
+        self,
+        query: Tensor,
+        key: Tensor,
+        value: Tensor,
+        key_padding_mask: Tensor | None = None,
+        need_weights: bool = True,
+        attn_mask: Tensor | None = None,
+        average_attn_weights: bool = True,
+        is_causal: bool = False,
+    ) -> tuple[Tensor, Any]:
+        """The attended values, and the attention weights or, without `need_weights`, None."""
+        if not _C._has_torch_function((query, key, value, self.in_proj_weight)):
+            masking = key_padding_mask, need_weights, attn_mask, average_attn_weights, is_causal
+            return super().forward(query, key, value, *masking)
+        # A hook sees the layer as one call of the public function.
+        if turns := self.batch_first and query.ndim == 3:
+            query, key, value = (x.transpose(0, 1) for x in (query, key, value))
+        output, weights = multi_head_attention_forward(
+            query,
+            key,
+            value,
+            self.embed_dim,
+            self.num_heads,
+            self.in_proj_weight,
+            self.in_proj_bias,
+            self.bias_k,
+            self.bias_v,
+            self.add_zero_attn,
+            self.dropout,
+            self.out_proj.weight,
+            self.out_proj.bias,
+            training=self.training,
+            key_padding_mask=key_padding_mask,
+            need_weights=need_weights,
+            attn_mask=attn_mask,
+            use_separate_proj_weight=not self._qkv_same_embed_dim,
+            q_proj_weight=self.q_proj_weight,
+            k_proj_weight=self.k_proj_weight,
+            v_proj_weight=self.v_proj_weight,
+            average_attn_weights=average_attn_weights,
+            is_causal=is_causal,
+        )
+        return output.transpose(0, 1) if turns else output, weights

@@ -9,6 +9,7 @@ from contextlib import contextmanager, nullcontext
 from typing import Any, NamedTuple
 
 from rushlight import _C
+from rushlight.__future__ import get_swap_module_params_on_conversion
 from rushlight._core._grad_mode import no_grad
 from rushlight._core._tensor import Tensor
 from rushlight.nn.parameter import Parameter, is_lazy
@@ -61,7 +62,10 @@ def load_tensor(module: Stateful, name: str, key: str, value: Any, assign: bool)
                 stacklevel=2,
             )
         with no_grad():
-            target.copy_(value)
+            if get_swap_module_params_on_conversion():
+                target.data = target.module_load(value)
+            else:
+                target.copy_(value)
     elif name not in module._parameters:
         setattr(module, name, value)
     elif isinstance(value, Parameter):

@@ -303,6 +303,10 @@ class ParameterDict(Module):
         self.update(other)
         return self
 
+    def fromkeys(self, keys: Iterable[str], default: Any = None) -> ParameterDict:
+        """A new ParameterDict in which each key has this value."""
+        return ParameterDict([(key, default) for key in keys])
+
     def copy(self) -> ParameterDict:
         """Another ParameterDict of the same parameters."""
         return ParameterDict(self)

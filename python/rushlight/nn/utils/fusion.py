@@ -35,8 +35,10 @@ def fuse_conv_bn_weights(
     scale = (bn_rv + bn_eps).rsqrt() * (1 if bn_w is None else bn_w)
     bias = (-bn_rm if conv_b is None else conv_b - bn_rm) * scale + (0 if bn_b is None else bn_b)
     weight = conv_w * scale.view(-1, *[1] * (conv_w.ndim - 1 - transpose))
-    return Parameter(weight.to(conv_w.dtype), conv_w.requires_grad), Parameter(
-        bias.to(conv_w.dtype), conv_w.requires_grad
+    old_bias = conv_w if conv_b is None else conv_b
+    return (
+        Parameter(weight.to(conv_w.dtype), conv_w.requires_grad),
+        Parameter(bias.to(old_bias.dtype), old_bias.requires_grad),
     )
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Any, TypeVar
 
-import rushlight
 from rushlight.nn.modules.module import Module
 
 __all__ = ["skip_init"]
@@ -17,5 +16,4 @@ def skip_init(module_cls: type[_Module], *args: Any, **kwargs: Any) -> _Module:
     if not issubclass(module_cls, Module):
         raise RuntimeError(f"skip_init: expected a Module class, not {module_cls}")
     device = kwargs.pop("device", "cpu")
-    with rushlight.random.fork_rng(device_type="cpu"):
-        return module_cls(*args, **kwargs, device="cpu").to(device)
+    return module_cls(*args, **kwargs, device="meta").to_empty(device=device)

@@ -62,6 +62,15 @@ class BasePruningMethod:
         original: Tensor = getattr(module, f"{self._tensor_name}_orig")
         return original * module.get_buffer(f"{self._tensor_name}_mask").to(original.dtype)
 
+    def remove(self, module: Module) -> None:
+        """Makes the tensor an ordinary parameter again. The caller takes this hook away."""
+        name = self._tensor_name
+        original = module.get_parameter(f"{name}_orig")
+        original.data = self.apply_mask(module).detach()
+        for suffix in ("", "_orig", "_mask"):
+            delattr(module, name + suffix)
+        module.register_parameter(name, original)
+
     def prune(
         self, t: Tensor, default_mask: Tensor | None = None, importance_scores: Tensor | None = None
     ) -> Tensor:
@@ -319,11 +328,7 @@ def remove(module: _Module, name: str) -> _Module:
     """Makes `name` an ordinary parameter again, with its zeros."""
     if (key := _hook_key(module, name)) is None:
         raise ValueError(f"prune.remove: '{name}' of {type(module).__name__} is not pruned")
-    original = module.get_parameter(f"{name}_orig")
-    original.data = module._forward_pre_hooks.pop(key).apply_mask(module).detach()
-    for suffix in ("", "_orig", "_mask"):
-        delattr(module, name + suffix)
-    module.register_parameter(name, original)
+    module._forward_pre_hooks.pop(key).remove(module)
     return module
 
 

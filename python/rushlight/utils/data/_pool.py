@@ -116,13 +116,24 @@ class _Pool:
                 process.join()
 
 
+def _first_position(before: dict[str, Any]) -> dict[str, Any]:
+    """Where a worker begins a loop, given where it ended its last."""
+    streams = dict.fromkeys(("streams", "first_streams"), before.get("streams"))
+    return {
+        **streams,
+        "generators": before.get("last_generators", []),
+        "dataset": None,
+        "batches": 0,
+    }
+
+
 class Workers:
     """A loader's workers. Persistent ones may serve several loops at once."""
 
     def __init__(self, loader: DataLoader[Any], base_seed: int) -> None:
         self.count, self.base_seed = loader.num_workers, base_seed
-        # The random streams of each worker, as of the last batch that a loop has given out.
-        self.streams: list[Any] = [None] * self.count
+        # Each worker's position, as of the last batch that a loop has given out.
+        self._latest: list[dict[str, Any]] = [{}] * self.count
         self.pool = _Pool(loader.timeout)
         self._loops: weakref.WeakValueDictionary[int, WorkerIterator]
         self._loops = weakref.WeakValueDictionary()
@@ -145,12 +156,10 @@ class Workers:
         number = next(self._numbers)
         loop = self._loops[number] = WorkerIterator(loader, progress, self, number)
         if was_saved := bool(progress.workers):
-            self.streams = [worker["streams"] for worker in progress.workers]
+            self._latest = progress.workers
         if not (resumes and was_saved):
-            progress.workers = [
-                {"streams": x, "first_streams": x, "dataset": None, "batches": 0}
-                for x in self.streams
-            ]
+            progress.workers = [_first_position(before) for before in self._latest]
+        self._latest = progress.workers
         loop.positions = dict(enumerate(map(dict, progress.workers))) if was_saved else {}
         unanswered = list(progress.pending)
         progress.pending.clear()
@@ -217,7 +226,6 @@ class WorkerIterator(Loop):
             worker = self._next_answered()
             reply, content, changes = self.replies[worker].popleft()()
             progress.workers[worker].update(changes)
-            self._workers.streams[worker] = progress.workers[worker]["streams"]
             if reply is Reply.END:
                 continue
             progress.yielded += 1

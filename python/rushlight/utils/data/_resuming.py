@@ -1,27 +1,44 @@
 """How far a loop over a loader has come, and going on from there.
 
 Note [Resuming a loader]
-Any sampler can be resumed, because its order is never stored. What is stored is every source of
+A sampler's order is never stored, so it may be long or endless. What is stored is every source of
 randomness as it was before the first key was drawn, and how many keys have been drawn since. To
-resume, those sources are put back while that many are drawn again. Keys that workers
-had been given but not answered are stored too, with each worker's own random streams.
+resume, those sources are put back while that many are drawn again, and the first and last must be
+what they were. Keys that workers had been given but not answered are stored too, with each
+worker's own random streams.
 """
 
 from __future__ import annotations
 
 import copy
-import itertools
 import random
 import sys
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from rushlight import _C
 from rushlight._core._tensor import Tensor
 
 FORMAT = 1
+
+
+def plain(value: Any) -> Any:
+    """Without NumPy's types, which `load` refuses by default."""
+    if type(value) is dict:
+        return {key: plain(item) for key, item in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(map(plain, value))
+    return value.tolist() if type(value).__module__ == "numpy" else value
+
+
+def _outline(keys: Any) -> Any:
+    """The integers among a sampler's keys, which are what can be compared after loading."""
+    if isinstance(keys, (list, tuple)):
+        return [*map(_outline, keys)]
+    values = keys.tolist() if isinstance(keys, Tensor) else plain(keys)
+    return values if isinstance(values, (int, list)) else None
 
 
 def global_streams() -> dict[str, Any]:
@@ -31,9 +48,7 @@ def global_streams() -> dict[str, Any]:
         "random": random.getstate(),
     }
     if (numpy := sys.modules.get("numpy.random")) is not None:
-        state = streams["numpy"] = numpy.get_state(legacy=False)
-        if "key" in state["state"]:
-            state["state"]["key"] = state["state"]["key"].tolist()
+        streams["numpy"] = plain(numpy.get_state(legacy=False))
     return streams
 
 
@@ -70,7 +85,11 @@ def samplers_in(sampler: Any) -> list[Any]:
     return [sampler, *(() if inner is None or inner is sampler else samplers_in(inner))]
 
 
-def own_states(holders: list[Any]) -> list[dict[str, Any]]:
+def _is_numpy(value: object, kind: str) -> bool:
+    return isinstance(value, getattr(sys.modules.get("numpy.random"), kind, ()))
+
+
+def own_states(holders: list[Any], in_full: bool = True) -> list[dict[str, Any]]:
     """What decides the order of each sampler: its generators, its epoch and its `state_dict`."""
     states = []
     for holder in holders:
@@ -80,13 +99,13 @@ def own_states(holders: list[Any]) -> list[dict[str, Any]]:
                 state[name] = value.get_state()
             elif isinstance(value, random.Random):
                 state[name] = value.getstate()
-            elif type(value).__module__.startswith("numpy.random") and hasattr(
-                value, "bit_generator"
-            ):
-                state[name] = value.bit_generator.state
+            elif _is_numpy(value, "Generator"):
+                state[name] = plain(value.bit_generator.state)
+            elif _is_numpy(value, "RandomState"):
+                state[name] = plain(value.get_state(legacy=False))
             elif name == "epoch" and isinstance(value, int):
                 state[name] = value
-        if hasattr(holder, "state_dict") and hasattr(holder, "load_state_dict"):
+        if in_full and hasattr(holder, "state_dict") and hasattr(holder, "load_state_dict"):
             state["state_dict"] = copy.deepcopy(holder.state_dict())
         states.append(state)
     return states
@@ -101,8 +120,10 @@ def set_own_states(holders: list[Any], states: list[dict[str, Any]], in_full: bo
                 value.set_state(saved.cpu())
             elif isinstance(value, random.Random):
                 value.setstate(saved)
-            elif hasattr(value, "bit_generator"):
+            elif _is_numpy(value, "Generator"):
                 value.bit_generator.state = saved
+            elif _is_numpy(value, "RandomState"):
+                value.set_state(saved)
             elif name == "state_dict" and in_full:
                 holder.load_state_dict(copy.deepcopy(saved))
             elif name == "epoch" and in_full:
@@ -112,8 +133,8 @@ def set_own_states(holders: list[Any], states: list[dict[str, Any]], in_full: bo
 class Progress:
     """The part of a loop that `state_dict` describes. It holds neither the loader nor a worker."""
 
-    def __init__(self, sampler: Any) -> None:
-        self.sampler, self.base_seed = sampler, 0
+    def __init__(self, sampler: Any, stream: Any) -> None:
+        self.sampler, self.stream, self.base_seed = sampler, stream, 0
         self.drawn = self.yielded = 0
         self.is_finished = False
         self.pending: deque[tuple[int, Any]] = deque()  # a worker and its keys, oldest first
@@ -122,10 +143,12 @@ class Progress:
         self.dataset_state: Callable[[], Any] = lambda: None
         self._keys: Iterator[Any] = iter(())
         self._origins: list[dict[str, Any]] = []
+        self._ends: list[Any] = [None, None]  # the first and last keys that were drawn
 
     def _note_origin(self) -> None:
         states = own_states(samplers_in(self.sampler))
-        self._origins.append({"streams": global_streams(), "samplers": states})
+        stream = own_states([self.stream], in_full=False)
+        self._origins.append({"streams": global_streams(), "samplers": states, "stream": stream})
 
     def begin(self) -> None:
         """A sampler may draw its order here, or else when its first key is asked for."""
@@ -137,7 +160,11 @@ class Progress:
         if not self.drawn:
             del self._origins[1:]
             self._note_origin()
+        return self._next_keys()
+
+    def _next_keys(self) -> Any:
         keys = next(self._keys)
+        self._ends = [self._ends[0] if self.drawn else keys, keys]
         self.drawn += 1
         return keys
 
@@ -146,26 +173,30 @@ class Progress:
             "origins": list(self._origins),
             "drawn": self.drawn,
             "yielded": self.yielded,
-            "pending": list(self.pending),
+            "ends": _outline(self._ends),
+            "pending": plain(list(self.pending)),
             "dataset": self.dataset_state(),
         }
 
     def replay(self, loop: dict[str, Any]) -> None:
         """Draws what the saved loop had drawn, and leaves the program's own streams alone."""
-        self._origins, self.drawn, self.yielded = (
-            list(loop["origins"]),
-            loop["drawn"],
-            loop["yielded"],
-        )
+        self._origins, self.yielded = list(loop["origins"]), loop["yielded"]
         self.pending.extend(map(tuple, loop["pending"]))
         for step, origin in enumerate(self._origins):
             holders = samplers_in(self.sampler)
             set_own_states(holders, origin["samplers"], in_full=not step)
             with borrowed_streams(origin["streams"]):
-                if step:
-                    deque(itertools.islice(self._keys, self.drawn), maxlen=0)
-                else:
+                if not step:
                     self._keys = iter(self.sampler)
+                with suppress(StopIteration):
+                    while step and self.drawn < loop["drawn"]:
+                        self._next_keys()
+        set_own_states([self.stream], self._origins[0]["stream"], in_full=False)
+        if _outline(self._ends) != loop["ends"]:
+            raise ValueError(
+                "DataLoader: the sampler does not repeat the order of the saved loop. It must be"
+                " the same sampler; one with other state needs state_dict and load_state_dict"
+            )
 
 
 class Loop:

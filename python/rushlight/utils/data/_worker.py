@@ -56,6 +56,11 @@ class _Reader:
 
     def __init__(self, fetcher: _fetching.Fetcher, position: Any, keys: Any) -> None:
         self._streams: Any = None
+        # The generators of a stream's dataset, which go on from loop to loop in a lasting worker.
+        self._holders = holders = [fetcher.dataset] * fetcher.is_stream
+        if position:
+            _resuming.set_own_states(holders, position["generators"], in_full=False)
+        self._generators = _resuming.own_states(holders, in_full=False)
         if position is None:
             self._fetcher = fetcher.started()
             return
@@ -76,6 +81,10 @@ class _Reader:
                 raise
             reply, batch = Reply.END, None
         changes = {"dataset": self._fetcher.dataset_state()}
+        if self._streams is None:
+            changes["generators"] = self._generators
+        if reply is Reply.END:
+            changes["last_generators"] = _resuming.own_states(self._holders, in_full=False)
         if not _resuming.are_equal(streams := _resuming.global_streams(), self._streams):
             changes["streams"] = self._streams = streams
         return pack((reply, batch, changes))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
@@ -183,7 +184,8 @@ class DataLoader(Generic[_Sample]):
     def _get_iterator(self) -> Iterator[Any]:
         """Subclasses override this one too."""
         saved, self._saved = self._saved or {}, None
-        progress = self._progress = _resuming.Progress(self._index_sampler)
+        stream = self.dataset if isinstance(self.dataset, IterableDataset) else None
+        progress = self._progress = _resuming.Progress(self._index_sampler, stream)
         loop, workers = saved.get("loop"), self._iterator
         if workers is not None and (workers.is_closed or saved):
             workers = None
@@ -224,7 +226,10 @@ class DataLoader(Generic[_Sample]):
             return None
 
     def state_dict(self) -> dict[str, Any]:
-        """Where the latest loop is, for `load_state_dict`. After its last batch, it has ended."""
+        """Where the latest loop is. After its last batch, it has ended.
+
+        `load_state_dict(state)` makes the next loop give the batches that this one had yet to give.
+        """
         if self._saved is not None:
             return dict(self._saved)
         progress = self._progress
@@ -239,8 +244,15 @@ class DataLoader(Generic[_Sample]):
                 state["loop"] = progress.describe() | {"length": length}
         return state
 
-    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
-        """Makes the next loop give the batches that the saved one had yet to give."""
+    def __getattr__(self, name: str) -> Any:
+        # Frameworks restore any loader that passes isinstance with a Protocol of the two methods.
+        # They read ahead, or cut epochs short, and so would skip batches that PyTorch trains on.
+        # Such a check sees no attribute that is made here; before Python 3.12 it must be told.
+        if name == "load_state_dict" and sys._getframe(1).f_globals.get("__name__") != "typing":
+            return self._load_state_dict
+        return object.__getattribute__(self, name)
+
+    def _load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         if state_dict.get("format") != _resuming.FORMAT:
             raise ValueError("DataLoader: this is not what a loader's state_dict() returns")
         if loop := state_dict.get("loop"):
