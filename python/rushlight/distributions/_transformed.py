@@ -43,7 +43,7 @@ class TransformedDistribution(Distribution):
     ) -> None:
         parts = [transforms] if isinstance(transforms, Transform) else transforms
         if not isinstance(parts, Sequence) or not all(isinstance(t, Transform) for t in parts):
-            raise ValueError(f"transforms must be a Transform or a list of them, not {transforms}")
+            raise ValueError(f"transforms takes one Transform, or a list of them, not {transforms}")
         self.transforms = list(parts)
         whole = ComposeTransform(self.transforms)
         taken, given = whole.domain.event_dim, whole.codomain.event_dim
