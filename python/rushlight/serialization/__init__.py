@@ -125,10 +125,9 @@ def load(
         is_legacy = start.startswith(b"\x80") and _legacy.MAGIC in start[:32]
         mapper = _C._map_shared if shares else _C._map_privately
         maps = mapper if mmap and file is not f else None
-        archive = _legacy.LegacyReader(file) if is_legacy else _archive.Reader(file, maps)
-        if not archive.byte_order:
-            default = (_default_endianness or LoadEndianness.LITTLE).name.lower()
-            archive.byte_order = "little" if is_legacy else default.replace("native", sys.byteorder)
+        order = (_default_endianness or LoadEndianness.LITTLE).name.lower()
+        order = order.replace("native", sys.byteorder)
+        archive = _legacy.LegacyReader(file) if is_legacy else _archive.Reader(file, maps, order)
         return _loading.load(archive, map_location, allowed, pickle_module, pickle_load_args)
 
 

@@ -119,7 +119,7 @@ class Container(ABC):
 
     def __init__(self, file: IO[bytes]) -> None:
         self.name = _name_of(file)
-        self.byte_order = ""  # until the file, or the default, gives one
+        self.byte_order = "little"  # unless the file states another
         origin = file.tell()
         file.seek(0, os.SEEK_END)
         self._size = file.tell()
@@ -166,8 +166,11 @@ class Reader(Container):
     With `maps`, which maps a descriptor, the storages that stay on the CPU view the file.
     """
 
-    def __init__(self, file: IO[bytes], maps: Callable[[int, int], Tensor] | None = None) -> None:
+    def __init__(
+        self, file: IO[bytes], maps: Callable[[int, int], Tensor] | None, byte_order: str
+    ) -> None:
         super().__init__(file)
+        self.byte_order = byte_order
         origin = file.tell()
         if not (start := peek(file)).startswith(_ZIP_MAGIC):
             raise self.error(_describe_foreign(start))

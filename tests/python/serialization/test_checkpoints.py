@@ -247,3 +247,7 @@ def test_writes_reach_a_mapped_file_only_on_request(tmp_path, flags, expected):
     with torch.serialization.set_default_mmap_options(flags):
         torch.load(path, mmap=True).add_(1)
     assert torch.load(path, mmap=True) == expected
+
+
+def test_a_pickled_storage_keeps_its_values():
+    assert pickle.loads(pickle.dumps(torch.arange(3.0).storage())).tolist() == [0, 1, 2]
