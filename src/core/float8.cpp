@@ -5,6 +5,7 @@
 #include <bit>
 #include <cmath>
 #include <limits>
+#include <utility>
 
 namespace rushlight {
 namespace {
@@ -38,7 +39,8 @@ float Float8Format::decode(uint8_t code) const {
   const int below = std::max((rest >> fraction_bits) - 1, 0);  // exponents, above the least
   float magnitude = static_cast<float>(rest - (below << fraction_bits)) *
                     two_to_the(below + 1 - bias - fraction_bits);
-  if (rest > largest) magnitude = rest == overflow ? HUGE_VALF : kNan;
+  if (std::cmp_greater(rest, largest))
+    magnitude = std::cmp_equal(rest, overflow) ? HUGE_VALF : kNan;
   return code >= kSignOfByte ? -magnitude : magnitude;
 }
 

@@ -10,7 +10,8 @@ namespace {
 // exp(x) K(x) is the integral of exp(x - x cosh t) cosh(order t) over t > 0. It falls off so fast
 // that the trapezoid rule is exact, with steps that shrink as its peak narrows.
 double scaled_bessel_k(double order, double x) {
-  if (!(x > 0) || std::isinf(x)) return x == 0 ? HUGE_VAL : (x > 0 ? 0 : NAN);
+  if (!(x > 0)) return x == 0 ? HUGE_VAL : NAN;
+  if (std::isinf(x)) return 0;
   const double step = std::min(0.2, 0.5 / std::sqrt(x));
   double total = 0.5;
   for (int i = 1;; ++i) {

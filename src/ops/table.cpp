@@ -46,8 +46,7 @@ OpEntry& OpTable::append(std::string_view signature, OpEntry entry) {
 
 void OpTable::amend(std::initializer_list<std::string_view> names, int forms) {
   for (const std::string_view name : names) {
-    const auto found = std::find_if(entries_.rbegin(), entries_.rend(),
-                                    [name](const OpEntry& entry) { return entry.name == name; });
+    const auto found = std::ranges::find(entries_.rbegin(), entries_.rend(), name, &OpEntry::name);
     if (found == entries_.rend()) fail("the op table has no ", name);
     found->forms |= forms;
   }

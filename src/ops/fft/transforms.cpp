@@ -152,8 +152,8 @@ Dims memory_order(Family family, const Tensor& input, const std::vector<Step>& o
   };
   Dims order(input.dim());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, {},
-                           [&](int64_t dim) { return std::pair(depth(dim), -input.stride(dim)); });
+  std::ranges::sort(order, {},
+                    [&](int64_t dim) { return std::tuple(depth(dim), -input.stride(dim), dim); });
   return order;
 }
 
