@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import io
 import os
+import sys
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -43,6 +44,12 @@ def _new_values(given: int | Sequence[Any], dtype: _types.dtype, device: Any) ->
     if isinstance(given, Sequence):
         return _C.tensor(given, dtype=dtype, device=device)
     return _C.empty(given, dtype=dtype, device=device)
+
+
+def _in_native_order(all_bytes: Tensor, dtype: _types.dtype, byte_order: str) -> Tensor:
+    """The bytes of numbers that were written in `byte_order`. A complex value is two numbers."""
+    numbers = all_bytes.view(-1, dtype.itemsize // (1 + dtype.is_complex))
+    return all_bytes if byte_order in ("native", sys.byteorder) else numbers.flip(1).view(-1)
 
 
 def _load_from_bytes(b: bytes) -> Any:

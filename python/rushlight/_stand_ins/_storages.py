@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import os
-import sys
 from collections.abc import Sequence
 from typing import Any
 
 from rushlight import _C
 from rushlight._core import _dtypes, _types
 from rushlight.serialization._format import STORAGE_PREFIXES
-from rushlight.storage import TypedStorage, UntypedStorage
+from rushlight.storage import TypedStorage, UntypedStorage, _in_native_order
 
 
 class _Kind(type):
@@ -32,8 +31,7 @@ class _Kind(type):
         if byte_order not in ("native", "little", "big"):
             raise ValueError(f"byte_order must be native, little or big, not {byte_order!r}")
         values = _C.tensor(list(bytes(buffer)), dtype=_dtypes.uint8, device="cpu")
-        numbers = values.view(-1, cls.dtype.itemsize // (1 + cls.dtype.is_complex))
-        ordered = numbers if byte_order in ("native", sys.byteorder) else numbers.flip(1)
+        ordered = _in_native_order(values, cls.dtype, byte_order)
         values = ordered.bool() if cls.dtype is _dtypes.bool else ordered
         return TypedStorage(wrap_storage=values.untyped_storage(), dtype=cls.dtype)
 

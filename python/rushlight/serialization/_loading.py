@@ -18,7 +18,7 @@ from rushlight._core import _types
 from rushlight._core._tensor import Tensor
 from rushlight.serialization import _format, _limits
 from rushlight.serialization._archive import Container, LoadError
-from rushlight.storage import TypedStorage, UntypedStorage
+from rushlight.storage import TypedStorage, UntypedStorage, _in_native_order
 
 _CPU = _types.device("cpu")
 # Where PyTorch's pickles look for its compiled functions.
@@ -73,7 +73,7 @@ class _Storages:
         device = _CPU if callable(self._map_location) else self._device(saved)
         values = self._archive.read_storage(key, count * dtype.itemsize, device)
         if self._archive.byte_order != sys.byteorder:
-            values = values.view(-1, dtype.itemsize // (1 + dtype.is_complex)).flip(1).view(-1)
+            values = _in_native_order(values, dtype, self._archive.byte_order)
         storage = UntypedStorage._over(values)
         if not callable(self._map_location):
             return storage

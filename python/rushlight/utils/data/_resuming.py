@@ -182,16 +182,16 @@ class Progress:
         """Draws what the saved loop had drawn, and leaves the program's own streams alone."""
         self._origins, self.yielded = list(loop["origins"]), loop["yielded"]
         self.pending.extend(map(tuple, loop["pending"]))
-        for step, origin in enumerate(self._origins):
-            holders = samplers_in(self.sampler)
-            set_own_states(holders, origin["samplers"], in_full=not step)
-            with borrowed_streams(origin["streams"]):
-                if not step:
-                    self._keys = iter(self.sampler)
-                with suppress(StopIteration):
-                    while step and self.drawn < loop["drawn"]:
-                        self._next_keys()
-        set_own_states([self.stream], self._origins[0]["stream"], in_full=False)
+        at_start, *at_first_key = self._origins  # there is no second until a key is asked for
+        set_own_states(samplers_in(self.sampler), at_start["samplers"], in_full=True)
+        with borrowed_streams(at_start["streams"]):
+            self._keys = iter(self.sampler)
+        for origin in at_first_key:
+            set_own_states(samplers_in(self.sampler), origin["samplers"], in_full=False)
+            with borrowed_streams(origin["streams"]), suppress(StopIteration):
+                while self.drawn < loop["drawn"]:
+                    self._next_keys()
+        set_own_states([self.stream], at_start["stream"], in_full=False)
         if _outline(self._ends) != loop["ends"]:
             raise ValueError(
                 "DataLoader: the sampler does not repeat the order of the saved loop. It must be"
