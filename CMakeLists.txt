@@ -66,8 +66,8 @@ set(objects $<TARGET_OBJECTS:rushlight_objects>)
 if(RUSHLIGHT_SANITIZE)
   compile_by_folder(rushlight_objects)
 else()
-  set_source_files_properties(src/cpu/indexing.cpp src/cpu/matmul.cpp src/cpu/random.cpp src/cpu/sort.cpp
-                              src/cpu/twister.cpp
+  set_source_files_properties(src/cpu/real_products.cpp src/cpu/indexing.cpp src/cpu/matmul.cpp
+                              src/cpu/random.cpp src/cpu/sort.cpp src/cpu/twister.cpp
                               PROPERTIES COMPILE_OPTIONS ${kernel_optimisation} SKIP_PRECOMPILE_HEADERS ON)
   target_precompile_headers(rushlight_objects PRIVATE ${common_headers})
 endif()

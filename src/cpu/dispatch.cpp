@@ -5,6 +5,12 @@
 #include <array>
 #include <cstdlib>
 
+#ifdef __x86_64__
+#include <cpuid.h>
+#elif defined(__aarch64__) && defined(__linux__)
+#include <sys/auxv.h>
+#endif
+
 #include "core/fail.h"
 #include "cpu/isa_level.h"
 
@@ -27,7 +33,35 @@ size_t highest_supported() {
 #endif
 }
 
+DotInstructions supported_dots([[maybe_unused]] size_t level) {
+#ifdef __x86_64__
+  if (level == 2)
+    return {__builtin_cpu_supports("avx512vnni") != 0, __builtin_cpu_supports("avx512bf16") != 0};
+  // Clang 18 is the first to have a name for AVX-VNNI.
+  constexpr unsigned kAvxVnni = 1U << 4U;
+  unsigned features = 0;
+  unsigned unused = 0;
+  __get_cpuid_count(7, 1, &features, &unused, &unused, &unused);
+  return {level == 1 && (features & kAvxVnni) != 0};
+#elif defined(__aarch64__) && defined(__linux__)
+  return {(getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0};
+#else
+  return {};
+#endif
+}
+
 }  // namespace
+
+DotInstructions dot_instructions() {
+  static const DotInstructions chosen = [] {
+    const char* given = std::getenv("RUSHLIGHT_DOT_PRODUCTS");
+    const std::string_view setting = given != nullptr ? given : "";
+    if (!setting.empty() && setting != "0" && setting != "1")
+      fail<ValueError>("RUSHLIGHT_DOT_PRODUCTS is '", setting, "', but must be 0 or 1");
+    return setting == "0" ? DotInstructions() : supported_dots(isa_level());
+  }();
+  return chosen;
+}
 
 size_t isa_level() {
   static const size_t chosen = [] {

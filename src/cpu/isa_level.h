@@ -8,6 +8,13 @@ namespace rushlight::cpu {
 /// 0 for the baseline, 1 for AVX2 and 2 for AVX-512. Throws if RUSHLIGHT_ISA names none of them.
 size_t isa_level();
 
+/// Which instructions of kernels/dot_instructions.h may be used at that level.
+struct DotInstructions {
+  bool bytes = false;
+  bool bfloat16 = false;
+};
+DotInstructions dot_instructions();
+
 #if defined(__x86_64__) && !defined(RUSHLIGHT_BASELINE_ONLY)
 inline constexpr bool kHasWiderSets = true;
 #else

@@ -1,112 +1,12 @@
-// Shares matrix products among threads, and picks a kernel for their shape.
-#include <rushlight/runtime.h>
-
-#include <memory>
-
+// Brings matrix products of every dtype to those that have kernels.
 #include "core/fused/linear.h"
 #include "core/tensors.h"
-#include "cpu/cpu_backend.h"
 #include "cpu/fused/families.h"
-#include "cpu/product_loops.h"
+#include "cpu/product_blocks.h"
 #include "scalar/formulas.h"
 
 namespace rushlight::cpu {
 namespace {
-
-constexpr int64_t kMultiplyAddsPerUnitOfWork = 8;
-constexpr int64_t kColumnGranule = 16;
-constexpr int64_t kRowGranule = 6;
-
-std::byte* workspace() {
-  struct alignas(64) Room {
-    std::byte bytes[kWorkspaceBytes];
-  };
-  thread_local const auto room = std::make_unique_for_overwrite<Room>();
-  return room->bytes;
-}
-
-template <class T>
-struct Stack {
-  Product<T> first;
-  int64_t count;
-  int64_t a_stride;
-  int64_t b_stride;
-
-  [[nodiscard]] int64_t work() const {
-    // Thin products are bound by reading the operands, not by arithmetic.
-    return count * first.k *
-           std::max(first.m * first.n / kMultiplyAddsPerUnitOfWork, first.m + first.n);
-  }
-};
-
-// The size of each of about `parts` pieces of `size`, in whole granules.
-int64_t piece_size(int64_t size, int64_t parts, int64_t granule) {
-  return ceil_div(ceil_div(size, parts), granule) * granule;
-}
-
-// Runs `kernel` on blocks of c that are at most `widest` columns wide.
-template <class T, class Kernel>
-void for_each_block(const Stack<T>& stack, int64_t widest, const Kernel& kernel) {
-  const Product<T>& whole = stack.first;
-  const int64_t threads = stack.work() < 2 * kWorkPerThread ? 1 : get_num_threads();
-  if (threads == 1 && stack.count == 1 && whole.n <= widest) {
-    kernel(whole);
-    return;
-  }
-  int64_t across = ceil_div(whole.n, widest);
-  int64_t down = 1;
-  if (stack.count * across < 4 * threads) {
-    // Cutting rows makes each thread pack the same b, so columns are cut while they are plentiful.
-    const int64_t parts = ceil_div(threads, stack.count);
-    const bool cut_columns = whole.n >= parts * 4 * kColumnGranule || whole.n > whole.m;
-    if (cut_columns) across = ceil_div(across, parts) * parts;
-    if (!cut_columns) down = parts;
-  }
-  const int64_t width = piece_size(whole.n, across, kColumnGranule);
-  const int64_t height = piece_size(whole.m, down, kRowGranule);
-  across = ceil_div(whole.n, width);
-  down = ceil_div(whole.m, height);
-  parallel_for(stack.count * down * across, stack.work(), [&](int64_t begin, int64_t end) {
-    for (int64_t task = begin; task < end; ++task) {
-      const int64_t column = task % across * width;
-      const int64_t row = task / across % down * height;
-      const int64_t index = task / across / down;
-      Product<T> block{whole.c.from(row, column),         whole.a.from(row, 0),
-                       whole.b.from(0, column),           std::min(height, whole.m - row),
-                       std::min(width, whole.n - column), whole.k,
-                       whole.addend.from(row, column)};
-      block.c.data += index * whole.m * whole.n;
-      block.a.data += index * stack.a_stride;
-      block.b.data += index * stack.b_stride;
-      kernel(block);
-    }
-  });
-}
-
-// A product with one column is the same memory as its transpose, which has one row.
-template <class T>
-Stack<T> transposed(const Stack<T>& stack) {
-  const Product<T>& p = stack.first;
-  return {{{p.c.data, p.m, 1}, p.b.transposed(), p.a.transposed(), 1, p.m, p.k},
-          stack.count,
-          stack.b_stride,
-          stack.a_stride};
-}
-
-template <class T>
-void multiply(const Stack<T>& given, const ProductLoops<T>& kernel) {
-  const bool flips = given.first.n == 1 && given.first.addend.data == nullptr;
-  const Stack<T> stack = flips ? transposed(given) : given;
-  const Product<T>& p = stack.first;
-  if (p.m == 1 && p.a.column_stride == 1 && p.b.row_stride == 1) {
-    for_each_block(stack, kCombineWidth, kernel.dot_columns);
-  } else if (p.m == 1 && p.b.column_stride == 1 && p.n > 2 * kColumnGranule) {
-    for_each_block(stack, kCombineWidth, kernel.combine_rows);
-  } else {
-    for_each_block(given, kBlockWidthBytes / sizeof(T),
-                   [&](const Product<T>& block) { kernel.general(block, workspace()); });
-  }
-}
 
 // For integers that are too large to be multiplied as doubles.
 template <class T>
@@ -123,29 +23,11 @@ void multiply_plainly(const Product<T>& p) {
   }
 }
 
-template <class T>
-Matrix<const T> first_matrix(const Tensor& tensor, const Geometry& stack) {
-  const auto* start = reinterpret_cast<const T*>(tensor.untyped_storage().data_ptr());
-  return {start + stack.offset, stack.strides[1], stack.strides[2]};
-}
-
-template <class T>
-void multiply_as(const Tensor& out, const Tensor& left, const Geometry& a, const Tensor& right,
-                 const Geometry& b, const Tensor& bias = {}) {
-  const Product<T> first{{out.data_ptr<T>(), b.sizes[2], 1},
-                         first_matrix<T>(left, a),
-                         first_matrix<T>(right, b),
-                         a.sizes[1],
-                         b.sizes[2],
-                         a.sizes[2],
-                         {bias.defined() ? bias.data_ptr<T>() : nullptr, 0, 1}};
-  const Stack<T> stack{first, a.sizes[0], a.strides[0], b.strides[0]};
-  const KernelScope scope(stack.work(), out, left, right, bias.defined() ? bias : out);
-  if constexpr (std::is_floating_point_v<T>) {
-    multiply(stack, product_loops<T>());
-  } else {
-    for_each_block(stack, kCombineWidth, multiply_plainly<T>);
-  }
+void multiply_integers(const Tensor& out, const Tensor& left, const Geometry& a,
+                       const Tensor& right, const Geometry& b) {
+  const Stack<int64_t> stack = stack_of<int64_t>(out, left, a, right, b, {});
+  const KernelScope scope(stack.work(), out, left, right);
+  for_each_block(stack, kCombineWidth, stack.first.m, multiply_plainly<int64_t>);
 }
 
 DType product_dtype(DType dtype) { return is_inexact(dtype) ? compute_dtype(dtype) : int64; }
@@ -230,7 +112,7 @@ bool try_as_doubles(const Tensor& out, const Tensor& left, const Geometry& a, co
   const Tensor second = widened(right, b, float64);
   if (reach_of(first) * reach_of(second) * static_cast<double>(a.sizes[2]) >= 0x1p53) return false;
   const Tensor product = allocate("matmul", cpu_backend(), out.shape(), float64);
-  multiply_as<double>(product, first, first.geometry(), second, second.geometry());
+  multiply_reals(product, first, first.geometry(), second, second.geometry(), {});
   cpu_backend().copy(out, product);
   return true;
 }
@@ -267,8 +149,8 @@ void multiply_complex(const Tensor& out, const Tensor& left, const Geometry& a, 
   Geometry stacked = second.geometry();
   if (matrices == 1) stacked.strides[0] = 0;
   const Dims sizes{a.sizes[0], a.sizes[1], n};
-  multiply_as<T>(as_parts(alias(out, {sizes, contiguous_strides(sizes), out.storage_offset()})),
-                 first, first.geometry(), second, stacked);
+  multiply_reals(as_parts(alias(out, {sizes, contiguous_strides(sizes), out.storage_offset()})),
+                 first, first.geometry(), second, stacked, {});
 }
 
 template <class T>
@@ -314,8 +196,7 @@ class CpuLinear final : public LinearKernels {
  public:
   void biased_product(const Tensor& out, const Tensor& left, const Geometry& a, const Tensor& right,
                       const Geometry& b, const Tensor& bias) const override {
-    (out.dtype() == float32 ? multiply_as<float> : multiply_as<double>)(out, left, a, right, b,
-                                                                        bias);
+    multiply_reals(out, left, a, right, b, bias);
   }
 
   [[nodiscard]] Tensor pack(const Tensor& matrix) const override {
@@ -341,14 +222,12 @@ void CpuBackend::matmul(const Tensor& out, const Tensor& left, const Geometry& a
   const DType dtype = product_dtype(out.dtype());
   if (out.numel() == 0 || a.sizes[2] == 0) {
     copy(out, 0);
+  } else if (out.is_floating_point() && out.element_size() > 1) {
+    multiply_reals(out, left, a, right, b, {});
   } else if (dtype != out.dtype()) {
     multiply_in_tiles(out, alias(left, Geometry(a)), alias(right, Geometry(b)), dtype);
-  } else if (dtype == float32) {
-    multiply_as<float>(out, left, a, right, b);
-  } else if (dtype == float64) {
-    multiply_as<double>(out, left, a, right, b);
   } else if (dtype == int64) {
-    if (!try_as_doubles(out, left, a, right, b)) multiply_as<int64_t>(out, left, a, right, b);
+    if (!try_as_doubles(out, left, a, right, b)) multiply_integers(out, left, a, right, b);
   } else if (dtype == complex64) {
     multiply_complex<float>(out, left, a, right, b);
   } else {

@@ -59,6 +59,11 @@ constexpr int64_t packed_size(int64_t rows, int64_t columns) {
   return rows * ((columns + kWidestPanel - 1) / kWidestPanel) * kWidestPanel;
 }
 
+struct Bytes {
+  const void* start = nullptr;
+  int64_t count = 0;
+};
+
 /// c[m, n] = a[m, k] b[k, n] + addend, where k > 0. The rows of c and of the addend are contiguous,
 /// and the addend may be c itself.
 template <class T, class Left = Matrix<const T>, class Right = Matrix<const T>>
@@ -70,6 +75,8 @@ struct Product {
   int64_t n;
   int64_t k;
   Matrix<const T> addend{};
+  /// What a product by panels fetches meanwhile, for the next one.
+  Bytes upcoming{};
 };
 
 // Blocks of a product: b's stays in the L2 cache while strips of a pass through L1.
@@ -77,16 +84,11 @@ inline constexpr int64_t kBlockDepth = 256;
 inline constexpr int64_t kBlockWidthBytes = 1024;
 inline constexpr int64_t kBlockHeight = 48;
 inline constexpr int64_t kWorkspaceBytes = kBlockDepth * (kBlockWidthBytes + (kBlockHeight * 8));
-inline constexpr int64_t kCombineWidth = 1024;
 
 template <class T>
 struct ProductLoops {
   /// Any strides, with n at most one block wide.
   void (*general)(const Product<T>& product, std::byte* workspace);
-  /// m is 1, and both the row of a and the columns of b are contiguous.
-  void (*dot_columns)(const Product<T>& product);
-  /// m is 1, the rows of b are contiguous, and n is at most kCombineWidth.
-  void (*combine_rows)(const Product<T>& product);
 
   /// For a b that is used many times. A product may use just its first rows and columns.
   Panels<T> (*pack)(T* room, Matrix<const T> b, int64_t rows, int64_t columns);
@@ -109,6 +111,9 @@ struct ProductLoops {
 struct ProductTable {
   ProductLoops<float> singles;
   ProductLoops<double> doubles;
+  /// Each float of a and b is two bfloat16 that follow each other along k. Null without the
+  /// instruction for that, and it has only `general`, `pack` and `by_panels`.
+  const ProductLoops<float>* paired;
 };
 RUSHLIGHT_LOOP_TABLE(ProductTable, product_table)
 

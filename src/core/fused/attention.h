@@ -7,8 +7,9 @@
 namespace rushlight {
 
 /// The operands of softmax(query key' scale + bias) value. Each tensor is (batch, heads, rows,
-/// columns) and not empty, with contiguous rows. All but `kept` are float32, or all float64. They
-/// are aliases that the host cannot reach, so they keep their memory while it runs.
+/// columns) and not empty, with contiguous rows. All but `kept` are float32, or all float64; for
+/// `forward`, the first three may also be of a half type. They are aliases that the host cannot
+/// reach, so they keep their memory while it runs.
 struct Attention {
   Tensor query;
   Tensor key;

@@ -10,8 +10,8 @@ class LinearKernels {
  public:
   virtual ~LinearKernels() = default;
 
-  /// Backend::matmul of non-empty float32 or float64 matrices, plus a contiguous `bias` on each
-  /// row.
+  /// Backend::matmul of non-empty real matrices of 16 bits or more, plus a contiguous `bias` on
+  /// each row if that is defined. Beside float32, `right` may also be float16.
   virtual void biased_product(const Tensor& out, const Tensor& left, const Geometry& a,
                               const Tensor& right, const Geometry& b, const Tensor& bias) const = 0;
 

@@ -1,4 +1,4 @@
-// The few operations that xsimd lacks or only estimates, and so the only intrinsics in the library.
+// The few operations that xsimd lacks or only estimates.
 #pragma once
 
 #include <array>
@@ -210,6 +210,46 @@ RUSHLIGHT_INLINE void store_narrowed(BFloat16* data, Batch<float> value) {
   const Batch<uint32_t> rounded = (word + 0x7FFFU + ((word >> 16) & 1U)) >> 16;
   store_shorts(data, xsimd::select(xsimd::batch_bool_cast<uint32_t>(xsimd::isnan(value)),
                                    Batch<uint32_t>(0x7FC0U), rounded));
+}
+#elif defined(__aarch64__)
+RUSHLIGHT_INLINE Batch<float> load_widened(const Half* data) {
+  return vcvt_f32_f16(vreinterpret_f16_u16(vld1_u16(&data->bits)));
+}
+RUSHLIGHT_INLINE Batch<float> load_widened(const BFloat16* data) {
+  return vreinterpretq_f32_u32(vshll_n_u16(vld1_u16(&data->bits), 16));
+}
+#else
+template <class Narrow>
+RUSHLIGHT_INLINE Batch<float> load_widened(const Narrow* data) {
+  float lanes[Batch<float>::size];
+  for (size_t i = 0; i < std::size(lanes); ++i) lanes[i] = static_cast<float>(data[i]);
+  return Batch<float>::load_unaligned(lanes);
+}
+#endif
+
+/// Writes the sum of each vector's lanes. All four are added up in the same order.
+template <class T>
+RUSHLIGHT_INLINE void store_sums(T* out, Batch<T> a, Batch<T> b, Batch<T> c, Batch<T> d) {
+  out[0] = xsimd::reduce_add(a);
+  out[1] = xsimd::reduce_add(b);
+  out[2] = xsimd::reduce_add(c);
+  out[3] = xsimd::reduce_add(d);
+}
+#if RUSHLIGHT_ISA_LEVEL == 2
+RUSHLIGHT_INLINE void store_sums(float* out, Batch<float> a, Batch<float> b, Batch<float> c,
+                                 Batch<float> d) {
+  const __m512 ab = _mm512_add_ps(_mm512_unpacklo_ps(a, b), _mm512_unpackhi_ps(a, b));
+  const __m512 cd = _mm512_add_ps(_mm512_unpacklo_ps(c, d), _mm512_unpackhi_ps(c, d));
+  const __m512 all =
+      _mm512_add_ps(_mm512_shuffle_ps(ab, cd, 0x44), _mm512_shuffle_ps(ab, cd, 0xEE));
+  const __m256 half = _mm256_add_ps(_mm512_castps512_ps256(all), _mm512_extractf32x8_ps(all, 1));
+  _mm_storeu_ps(out, _mm_add_ps(_mm256_castps256_ps128(half), _mm256_extractf128_ps(half, 1)));
+}
+#elif RUSHLIGHT_ISA_LEVEL == 1
+RUSHLIGHT_INLINE void store_sums(float* out, Batch<float> a, Batch<float> b, Batch<float> c,
+                                 Batch<float> d) {
+  const __m256 all = _mm256_hadd_ps(_mm256_hadd_ps(a, b), _mm256_hadd_ps(c, d));
+  _mm_storeu_ps(out, _mm_add_ps(_mm256_castps256_ps128(all), _mm256_extractf128_ps(all, 1)));
 }
 #endif
 

@@ -2,6 +2,7 @@
 // in a block, so the way a product is shared among threads does not change its bits.
 #include <utility>
 
+#include "cpu/kernels/dot_instructions.h"
 #include "cpu/kernels/rows.h"
 #include "cpu/product_loops.h"
 
@@ -14,9 +15,23 @@ constexpr int64_t kPatchVectors = RUSHLIGHT_ISA_LEVEL == 2 ? 4 : 2;
 template <class T>
 constexpr int64_t kPanelWidth = kPatchVectors * Vec<T>::size;
 
+// A left operand whose floats are each two bfloat16, as are those of the right one.
+struct Pairs : Matrix<const float> {
+  RUSHLIGHT_INLINE Pairs from(int64_t top, int64_t left) const { return {Matrix::from(top, left)}; }
+};
+
+template <class Left, class V>
+RUSHLIGHT_INLINE V add_products(V a, V b, V sums) {
+  if constexpr (std::is_same_v<Left, Pairs>) {
+    return add_pair_products(a, b, sums);
+  } else {
+    return multiply_add(a, b, sums);
+  }
+}
+
 // The last vector of b's rows must be readable in full, although c may end inside it.
 template <class T, class Left, int64_t kRows, int64_t kVectors>
-void multiply_patch(const Product<T, Left>& p) {
+void multiply_patch(const Product<T, Left>& p, Lookahead& lookahead) {
   using V = Vec<T>;
   V sums[kRows][kVectors];
   const T* a[kRows];
@@ -28,8 +43,7 @@ void multiply_patch(const Product<T, Left>& p) {
     for (int64_t j = 0; j < kVectors; ++j) sums[i][j] = T(0);
   }
   const T* b = p.b.data;
-#pragma GCC unroll 2
-  for (int64_t step = 0; step < p.k; ++step, b += p.b.row_stride) {
+  const auto add_step = [&](int64_t step) RUSHLIGHT_INLINE_LAMBDA {
     const int64_t offset = p.a.offset_of(step);
     V row[kVectors];
 #pragma GCC unroll 4
@@ -38,9 +52,19 @@ void multiply_patch(const Product<T, Left>& p) {
     for (int64_t i = 0; i < kRows; ++i) {
       const V factor(a[i][offset]);
 #pragma GCC unroll 4
-      for (int64_t j = 0; j < kVectors; ++j) sums[i][j] = multiply_add(factor, row[j], sums[i][j]);
+      for (int64_t j = 0; j < kVectors; ++j)
+        sums[i][j] = add_products<Left>(factor, row[j], sums[i][j]);
     }
+    b += p.b.row_stride;
+  };
+  auto [next, bytes_per_step] = lookahead;
+  if (p.k % 2 != 0) add_step(0);
+  for (int64_t step = p.k % 2; step < p.k; step += 2, next += bytes_per_step) {
+    __builtin_prefetch(next, 0, 2);
+    add_step(step);
+    add_step(step + 1);
   }
+  lookahead.next = next;
   const Matrix<T> result = p.c;
   const Matrix<const T> addend = p.addend;
   const int64_t last_lanes = p.n - ((kVectors - 1) * V::size);
@@ -57,22 +81,23 @@ void multiply_patch(const Product<T, Left>& p) {
 }
 
 template <class T, class Left, int64_t... kShape>
-RUSHLIGHT_INLINE void multiply_any_patch(const Product<T, Left>& p,
+RUSHLIGHT_INLINE void multiply_any_patch(const Product<T, Left>& p, Lookahead& lookahead,
                                          std::integer_sequence<int64_t, kShape...> /*shapes*/) {
-  using Kernel = void (*)(const Product<T, Left>&);
+  using Kernel = void (*)(const Product<T, Left>&, Lookahead&);
   static constexpr Kernel kByShape[] = {
       multiply_patch<T, Left, (kShape / kPatchVectors) + 1, (kShape % kPatchVectors) + 1>...};
-  kByShape[((p.m - 1) * kPatchVectors) + ((p.n - 1) / Vec<T>::size)](p);
+  kByShape[((p.m - 1) * kPatchVectors) + ((p.n - 1) / Vec<T>::size)](p, lookahead);
 }
 
 // The patch of a product that starts at a row and a column, given that column's panel of b.
 template <class T, class Left, class Right>
 RUSHLIGHT_INLINE void multiply_patch_at(const Product<T, Left, Right>& p, int64_t row,
-                                        int64_t column, Matrix<const T> panel) {
+                                        int64_t column, Matrix<const T> panel,
+                                        Lookahead& lookahead) {
   multiply_any_patch<T, Left>(
       {p.c.from(row, column), p.a.from(row, 0), panel, lesser(kPatchRows, p.m - row),
        lesser(kPanelWidth<T>, p.n - column), p.k, p.addend.from(row, column)},
-      std::make_integer_sequence<int64_t, kPatchRows * kPatchVectors>{});
+      lookahead, std::make_integer_sequence<int64_t, kPatchRows * kPatchVectors>{});
 }
 
 // With `kPadded`, the target's rows have room for a whole last vector.
@@ -124,13 +149,20 @@ void by_panels(const Product<T, Left, Panels<T>>& whole) {
   const int64_t slices = (whole.k + kBlockDepth - 1) / kBlockDepth;
   const int64_t depth = (whole.k + slices - 1) / slices;
   Product<T, Left, Panels<T>> p = whole;
+  Lookahead lookahead{reinterpret_cast<const char*>(p.c.data), 0};
+  if (p.upcoming.count > 0) {
+    const int64_t patches =
+        ((p.m + kPatchRows - 1) / kPatchRows) * ((p.n + kPanelWidth<T> - 1) / kPanelWidth<T>);
+    lookahead = {static_cast<const char*>(p.upcoming.start),
+                 lesser(1 + (2 * p.upcoming.count / (patches * p.k)), kLineBytes)};
+  }
   for (int64_t done = 0; done < whole.k; done += depth, p.addend = p.c) {
     p.a = whole.a.from(0, done);
     p.k = lesser(depth, whole.k - done);
     for (int64_t column = 0; column < p.n; column += kPanelWidth<T>) {
       const Matrix<const T> panel{p.b.data + (column * p.b.depth), kPanelWidth<T>, 1};
       for (int64_t row = 0; row < p.m; row += kPatchRows)
-        multiply_patch_at(p, row, column, panel.from(done, 0));
+        multiply_patch_at(p, row, column, panel.from(done, 0), lookahead);
     }
   }
 }
@@ -170,113 +202,40 @@ void prepare_panels(Matrix<const T>* panels, const Product<T>& block, T* room) {
   }
 }
 
-template <class T>
+template <class T, class Left>
 void multiply_block(const Product<T>& block, std::byte* workspace) {
   constexpr int64_t kWidth = kPanelWidth<T>;
   Matrix<const T> panels[kBlockWidthBytes / sizeof(T) / kWidth];
   prepare_panels(panels, block, reinterpret_cast<T*>(workspace));
+  Lookahead nothing{reinterpret_cast<const char*>(block.c.data), 0};
   for (int64_t top = 0; top < block.m; top += kBlockHeight) {
-    Product<T> strip{block.c.from(top, 0),
-                     block.a.from(top, 0),
-                     block.b,
-                     lesser(kBlockHeight, block.m - top),
-                     block.n,
-                     block.k,
-                     block.addend.from(top, 0)};
+    Product<T, Left> strip{block.c.from(top, 0),
+                           {block.a.from(top, 0)},
+                           block.b,
+                           lesser(kBlockHeight, block.m - top),
+                           block.n,
+                           block.k,
+                           block.addend.from(top, 0)};
     // Rows of a are read where they lie. Columns far apart would fight over the same cache sets.
     if (strip.a.column_stride > kBlockHeight && block.n > 2 * kWidth) {
       const Matrix<T> room{reinterpret_cast<T*>(workspace + (kBlockDepth * kBlockWidthBytes)),
                            kBlockDepth, 1};
       copy<T, true>(room, strip.a, strip.m, strip.k);
-      strip.a = room;
+      strip.a = {Matrix<const T>(room)};
     }
     for (int64_t row = 0; row < strip.m; row += kPatchRows) {
       for (int64_t column = 0; column < strip.n; column += kWidth)
-        multiply_patch_at(strip, row, column, panels[column / kWidth]);
+        multiply_patch_at(strip, row, column, panels[column / kWidth], nothing);
     }
   }
 }
 
-template <class T>
+template <class T, class Left = Matrix<const T>>
 void general(const Product<T>& p, std::byte* workspace) {
   for (int64_t done = 0; done < p.k; done += kBlockDepth) {
-    multiply_block<T>({p.c, p.a.from(0, done), p.b.from(done, 0), p.m, p.n,
-                       lesser(kBlockDepth, p.k - done), done > 0 ? p.c : p.addend},
-                      workspace);
-  }
-}
-
-template <class T, int64_t kColumns>
-void dot_group(const Product<T>& p, int64_t first) {
-  using V = Vec<T>;
-  constexpr int64_t kRun = 2048;  // runs are added in double, so long products stay accurate
-  double totals[kColumns]{};
-  const T* a = p.a.data;
-  const Matrix<const T> b = p.b.from(0, first);
-  for (int64_t start = 0; start < p.k; start += kRun) {
-    const int64_t end = lesser(start + kRun, p.k);
-    V even[kColumns];
-    V odd[kColumns];
-    for (int64_t j = 0; j < kColumns; ++j) even[j] = odd[j] = T(0);
-    int64_t i = start;
-    for (; i + (2 * V::size) <= end; i += 2 * V::size) {
-      for (int64_t j = 0; j < kColumns; ++j) {
-        const T* column = b.data + (j * b.column_stride) + i;
-        even[j] = multiply_add(V::load(a + i), V::load(column), even[j]);
-        odd[j] = multiply_add(V::load(a + i + V::size), V::load(column + V::size), odd[j]);
-      }
-    }
-    for (; i < end; i += V::size) {
-      const int64_t lanes = lesser(V::size, end - i);
-      for (int64_t j = 0; j < kColumns; ++j) {
-        even[j] = multiply_add(V::load(a + i, lanes),
-                               V::load(b.data + (j * b.column_stride) + i, lanes), even[j]);
-      }
-    }
-    for (int64_t j = 0; j < kColumns; ++j) totals[j] += sum_of_lanes(even[j] + odd[j]);
-  }
-  for (int64_t j = 0; j < kColumns; ++j) {
-    if (p.addend.data != nullptr) totals[j] += p.addend.data[first + j];
-    p.c.data[first + j] = static_cast<T>(totals[j]);
-  }
-}
-
-template <class T>
-void dot_columns(const Product<T>& p) {
-  int64_t column = 0;
-  for (; column + 4 <= p.n; column += 4) dot_group<T, 4>(p, column);
-  for (; column < p.n; ++column) dot_group<T, 1>(p, column);
-}
-
-template <class T, int64_t kRows>
-RUSHLIGHT_INLINE void add_rows(T* sums, const Product<T>& p, int64_t first) {
-  using V = Vec<T>;
-  const Matrix<const T> b = p.b.from(first, 0);
-  const int64_t n = p.n;
-  V factors[kRows];
-  for (int64_t j = 0; j < kRows; ++j) factors[j] = *p.a.from(0, first + j).data;
-  for (int64_t i = 0; i < n; i += V::size) {
-    V sum = V::load(sums + i);
-    for (int64_t j = 0; j < kRows; ++j) {
-      const T* row = b.data + (j * b.row_stride) + i;
-      sum = multiply_add(factors[j], i + V::size <= n ? V::load(row) : V::load(row, n - i), sum);
-    }
-    sum.store(sums + i);
-  }
-}
-
-template <class T>
-void combine_rows(const Product<T>& p) {
-  T sums[kCombineWidth];
-  for (int64_t start = 0; start < p.k; start += kBlockDepth) {
-    const int64_t end = lesser(start + kBlockDepth, p.k);
-    for (int64_t i = 0; i < p.n; i += Vec<T>::size) Vec<T>(T(0)).store(sums + i);
-    int64_t row = start;
-    for (; row + 4 <= end; row += 4) add_rows<T, 4>(sums, p, row);
-    for (; row < end; ++row) add_rows<T, 1>(sums, p, row);
-    const T* addend = start > 0 ? p.c.data : p.addend.data;
-    for (int64_t i = 0; i < p.n; ++i)
-      p.c.data[i] = addend != nullptr ? addend[i] + sums[i] : sums[i];
+    multiply_block<T, Left>({p.c, p.a.from(0, done), p.b.from(done, 0), p.m, p.n,
+                             lesser(kBlockDepth, p.k - done), done > 0 ? p.c : p.addend},
+                            workspace);
   }
 }
 
@@ -336,8 +295,6 @@ void dot_rows(double* totals, Tabled<T> image, Matrix<const T> factors, int64_t 
 
 template <class T>
 constexpr ProductLoops<T> kLoops{.general = general<T>,
-                                 .dot_columns = dot_columns<T>,
-                                 .combine_rows = combine_rows<T>,
                                  .pack = pack<T>,
                                  .by_panels = by_panels<T, Matrix<const T>>,
                                  .tabled_by_panels = by_panels<T, Tabled<T>>,
@@ -347,6 +304,20 @@ constexpr ProductLoops<T> kLoops{.general = general<T>,
 
 }  // namespace
 
-void install(ProductTable& table) { table = {kLoops<float>, kLoops<double>}; }
+void install(ProductTable& table) {
+  table = {kLoops<float>, kLoops<double>, nullptr};
+#if RUSHLIGHT_ISA_LEVEL == 2
+  static constexpr ProductLoops<float> kPaired = [] {
+    ProductLoops<float> loops{};
+    loops.general = general<float, Pairs>;
+    loops.pack = pack<float>;
+    loops.by_panels = [](const Product<float, Matrix<const float>, Panels<float>>& p) {
+      by_panels<float, Pairs>({p.c, {p.a}, p.b, p.m, p.n, p.k, p.addend, p.upcoming});
+    };
+    return loops;
+  }();
+  if (dot_instructions().bfloat16) table.paired = &kPaired;
+#endif
+}
 
 }  // namespace rushlight::cpu::RUSHLIGHT_ISA

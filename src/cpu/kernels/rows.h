@@ -6,7 +6,7 @@
 namespace rushlight::cpu::RUSHLIGHT_ISA {
 
 /// The lanes past the `left` elements that remain are zero.
-template <class T>
+template <std::floating_point T>
 RUSHLIGHT_INLINE Vec<T> load_some(const T* data, int64_t left) {
   return left >= Vec<T>::size ? Vec<T>::load(data) : Vec<T>::load(data, left);
 }
@@ -55,6 +55,14 @@ RUSHLIGHT_INLINE void for_each_vector(int64_t length, const Body& body) {
   if (i < length) body(i, length - i);
 }
 
+inline constexpr int64_t kLineBytes = 64;
+
+/// Memory that is fetched a little at each step of a loop, to be there when it is wanted.
+struct Lookahead {
+  const char* next;
+  int64_t bytes_per_step;
+};
+
 template <class T>
 struct PaddedTail {
   RUSHLIGHT_INLINE PaddedTail(const T* data, int64_t left) {
@@ -62,6 +70,14 @@ struct PaddedTail {
   }
   T elements[Vec<float>::size]{};
 };
+
+/// `load_some` for half types, which it widens.
+template <class Narrow>
+  requires kIsHalf<Narrow>
+RUSHLIGHT_INLINE Vec<float> load_some(const Narrow* data, int64_t left) {
+  return left >= Vec<float>::size ? load_widened(data)
+                                  : load_widened(PaddedTail<Narrow>(data, left).elements);
+}
 
 /// Calls `step(out, inputs...)` for each vector of floats' worth of elements, and for a padded copy
 /// of those that remain. It serves types that have no partial load.

@@ -6,25 +6,35 @@
 namespace rushlight::cpu::RUSHLIGHT_ISA {
 namespace {
 
+// The peak is taken to be `least` or more.
 template <class T>
-RUSHLIGHT_INLINE void forward_row(T* out, const T* in, int64_t length, bool logarithm) {
+RUSHLIGHT_INLINE Exponentials forward_row(T* out, const T* in, int64_t length, bool logarithm,
+                                          T least = -HUGE_VAL) {
   using V = Vec<T>;
   constexpr T kNothing = -HUGE_VAL;  // changes no maximum, and no sum of exponentials
-  V peaks = kNothing;
+  V peaks = least;
   for_each_vector<T>(length, [&](int64_t i, int64_t left) RUSHLIGHT_INLINE_LAMBDA {
     peaks = xsimd::max(peaks.lanes, load_padded(in + i, left, kNothing).lanes);
   });
-  const V peak = xsimd::reduce_max(peaks.lanes);
+  const T peak = xsimd::reduce_max(peaks.lanes);
   const double total = sum_along<T>(length, [&](int64_t i, int64_t left) RUSHLIGHT_INLINE_LAMBDA {
     const V term = exp(load_padded(in + i, left, kNothing) - peak);
     if (!logarithm) store_some(out + i, left, term);
     return term;
   });
-  const V factor = static_cast<T>(logarithm ? __builtin_log(total) : 1 / total);
+  const double inverse = total == 0 ? 0 : 1 / total;
+  const V factor = static_cast<T>(logarithm ? __builtin_log(total) : inverse);
   for_each_vector<T>(length, [&](int64_t i, int64_t left) RUSHLIGHT_INLINE_LAMBDA {
     const V value = load_some((logarithm ? in : out) + i, left);
     store_some(out + i, left, logarithm ? (value - peak) - factor : value * factor);
   });
+  return {peak, total};
+}
+
+template <class T>
+Exponentials weigh(void* row, int64_t length) {
+  return forward_row(static_cast<T*>(row), static_cast<T*>(row), length, false,
+                     std::numeric_limits<T>::lowest());
 }
 
 template <class T>
@@ -70,6 +80,8 @@ void backward(void* out, const void* grad, const void* result, int64_t rows, int
 void install(SoftmaxLoops& table) {
   table.forward[float32] = forward<float>;
   table.forward[float64] = forward<double>;
+  table.weigh[float32] = weigh<float>;
+  table.weigh[float64] = weigh<double>;
   table.backward[float32] = backward<float>;
   table.backward[float64] = backward<double>;
 }

@@ -152,15 +152,21 @@ Tensor fused(const AttentionKernels& kernels, const Attention& given) {
   return result;
 }
 
+Attention in_compute_dtype(Attention given) {
+  for (Tensor* x : {&given.query, &given.key, &given.value}) *x = widened(*x);
+  return given;
+}
+
 Tensor attend(const Attention& given) {
   const AttentionKernels* kernels = backend_of(given.query).fused().attention;
   if (kernels != nullptr && suits_kernel(given)) return fused(*kernels, given);
-  return shared_product(dropped(composed_weights(given), given), given.value, given.group);
+  const Attention wide = in_compute_dtype(given);
+  return shared_product(dropped(composed_weights(wide), wide), wide.value, wide.group);
 }
 
 bool is_all_finite(const Tensor& x) {
   const no_grad guard;
-  return std::isfinite(peek_or(sum(x), 0).real());
+  return std::isfinite(peek_or(sum(x, {}, false, compute_dtype(x.dtype())), 0).real());
 }
 
 // Which keys each query gives a weight above zero, as far as the masks say.
@@ -238,7 +244,9 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
   if (!(dropout_p >= 0 && dropout_p <= 1))
     fail(kOp, ": the dropout probability has to be between 0 and 1, not ", dropout_p);
 
-  Attention given{widened(query), widened(key), widened(value), {}, {}};
+  Attention given{query, key, value, {}, {}};
+  const bool may_stay_narrow = query.element_size() == 2 && !should_record(query, key, value);
+  if (!may_stay_narrow) given = in_compute_dtype(std::move(given));
   if (enable_gqa) {
     const std::array groups{group_of(key, query), group_of(value, query)};
     if (groups[0] == groups[1] && groups[0] > 0) {

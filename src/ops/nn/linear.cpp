@@ -81,8 +81,11 @@ const char* node_name(const Tensor& input, bool has_bias) {
 }
 
 bool is_plain_layer(const Tensor& input, const Tensor& weight, const OptionalTensor& bias) {
-  return (input.dtype() == float32 || input.dtype() == float64) && weight.dim() == 2 &&
-         input.numel() > 0 && weight.numel() > 0 &&
+  // Without a kernel, a half type would be rounded before its bias is added.
+  const bool is_half = input.dtype() == float16 || input.dtype() == bfloat16;
+  const bool suits = is_half ? backend_of(input).fused().linear != nullptr
+                             : input.dtype() == float32 || input.dtype() == float64;
+  return suits && weight.dim() == 2 && input.numel() > 0 && weight.numel() > 0 &&
          (!bias || bias->shape() == weight.shape().first(1));
 }
 
