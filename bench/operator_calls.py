@@ -1,4 +1,14 @@
-"""A call of each operator of the parity corpus, and of some others, on inputs of about 10 MB."""
+"""A call of each operator of the parity corpus, and of some others.
+
+With `N = SIDE` an input has about 10 MB. `part(count)` shrinks a batch as `N * N` shrinks.
+"""
+
+import re
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+SIDE = 1600
 
 # A call is given the inputs that it names. Those of `LEAVES` get gradients.
 LEAVES = {
@@ -7,34 +17,35 @@ LEAVES = {
     "flat": "rand(N * N)",
     "waves": "torch.complex(rand(N, N // 2).float(), rand(N, N // 2).float())",
     "definite": "eye(N).add_(1 / N)",
-    "batch": "rand(256, 100, 100)",
-    "batch2": "rand(256, 100, 100)",
+    "batch": "rand(part(256), 100, 100)",
+    "batch2": "rand(part(256), 100, 100)",
     "triples": "rand(N * N // 3, 3)",
     "points": "rand(N, 64)",
     "points2": "rand(N, 64)",
     "tall": "rand(N * 16, 100)",
     "tall2": "rand(N * 16, 100)",
-    "lines": "rand(16, 32, 5000)",
-    "images": "rand(20, 32, 64, 64)",
-    "volumes": "rand(10, 8, 32, 32, 32)",
+    "lines": "rand(part(16), 32, 5000)",
+    "images": "rand(part(20), 32, 64, 64)",
+    "volumes": "rand(part(10), 8, 32, 32, 32)",
     "channel": "rand(32)",
     "kernel1": "rand(32, 32, 3)",
     "kernel2": "rand(32, 32, 3, 3)",
     "kernel3": "rand(8, 8, 3, 3, 3)",
-    "grid2": "rand(20, 64, 64, 2).mul_(2).sub_(1)",
-    "grid3": "rand(10, 32, 32, 32, 3).mul_(2).sub_(1)",
-    **dict.fromkeys("qkv", "rand(4, 10, 1024, 64)"),
+    "grid2": "rand(part(20), 64, 64, 2).mul_(2).sub_(1)",
+    "grid3": "rand(part(10), 32, 32, 32, 3).mul_(2).sub_(1)",
+    **dict.fromkeys("qkv", "rand(part(4), 10, N * 16 // 25, 64)"),
 }
 CONSTANTS = {
     "chances": "rand(N, N)",
     "mask": "torch.empty(N, N, dtype=torch.bool).random_(2)",
     **dict.fromkeys("ij", "torch.randint(N, (N, N // 2))"),
+    "visible": "rand(N * 16 // 25, N * 16 // 25) < 0.5",
     "rows": "torch.randperm(N)",
     "labels": "torch.randint(100, (N * 16,))",
     "words": "torch.randint(N, (N, 50))",
     "edges": "torch.linspace(0, 1, 100).to(dtype)",
     "window": "torch.hann_window(400)",
-    "spectrum": "torch.ones(201, 6400, dtype=torch.complex64)",
+    "spectrum": "torch.ones(201, part(6400), dtype=torch.complex64)",
     "pivots": "torch.arange(1, N + 1, dtype=torch.int32)",
     "lstm": "torch.nn.LSTM(100, 100, dtype=dtype)",
     "gru": "torch.nn.GRU(100, 100, dtype=dtype)",
@@ -173,12 +184,14 @@ _OTHERS = """
     F.bilinear: F.bilinear(tall[:N], tall2[:N], batch)
     F.conv1d: F.conv1d(lines, kernel1)
     F.conv2d: F.conv2d(images, kernel2[:, :1], groups=32)
+    F.conv2d: F.conv2d(images, kernel2[:, :1], stride=2, padding=1, groups=32)
+    F.prelu: F.prelu(images, channel)
     F.conv3d: F.conv3d(volumes, kernel3)
     F.cross_entropy: F.cross_entropy(tall, labels, label_smoothing=0.1)
     F.embedding: F.embedding(rows, x)
     F.embedding_bag: F.embedding_bag(words, x); F.embedding_bag(words, x, mode="max")
     F.embedding_bag: F.embedding_bag(words, x, mode="sum", per_sample_weights=y[:, :50])
-    F.fold: F.fold(images.view(20, 32, -1), 65, 2)
+    F.fold: F.fold(images.flatten(2), 65, 2)
     F.grid_sample: F.grid_sample(images, grid2); F.grid_sample(images, grid2, "bicubic")
     F.grid_sample: F.grid_sample(volumes, grid3); F.grid_sample(images, grid2, "nearest")
     F.group_norm: F.group_norm(images, 4, channel, channel)
@@ -189,8 +202,10 @@ _OTHERS = """
     F.linear: F.linear(x, y, vector); F.linear(x[0].clone(), y)
     F.one_hot: F.one_hot(labels[::2], 100)
     F.pad: F.pad(images, [2] * 4); F.pad(images, [2] * 4, "reflect")
-    F.pad: F.pad(images, [2] * 4, "circular")
-    F.scaled_dot_product_attention: F.scaled_dot_product_attention(q, k, v, mask[:1024, :1024])
+    F.pad: F.pad(images, [2] * 4, "circular"); F.pad(images, [2] * 4, "replicate")
+    float64: x.double().sin(); x.double().erf()
+    sum: triples.sum(0); triples.sum(1)
+    F.scaled_dot_product_attention: F.scaled_dot_product_attention(q, k, v, visible)
     F.scaled_dot_product_attention: F.scaled_dot_product_attention(q, k, v, is_causal=True)
     grouped attention: F.scaled_dot_product_attention(q, k[:, :2], v[:, :2], enable_gqa=True)
     nn.GRU: gru(batch)[0]
@@ -209,3 +224,18 @@ CALLS = [
     *((name, _call(name, given)) for given, names in _ARGUMENTS.items() for name in names.split()),
     *((name, call) for name, calls in _LINES for call in calls.split("; ")),
 ]
+
+
+def scope_for(
+    torch: Any, call: str, dtype: Any, side: int, prepare: Callable[[Any], Any]
+) -> dict[str, Any]:
+    """What a call needs. Each of its `LEAVES` goes through `prepare`."""
+    scope = {"torch": torch, "F": torch.nn.functional, "N": side, "dtype": dtype}
+    scope |= {"rand": partial(torch.rand, dtype=dtype), "eye": partial(torch.eye, dtype=dtype)}
+    scope["part"] = lambda count: max(count * side**2 // SIDE**2, 1)
+    for name in sorted(set(re.findall(r"(?<![.\w])\w+", call))):
+        if name in LEAVES:
+            scope[name] = prepare(eval(LEAVES[name], scope))
+        elif name in CONSTANTS:
+            scope[name] = eval(CONSTANTS[name], scope)
+    return scope

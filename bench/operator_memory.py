@@ -19,14 +19,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from footprint import status_bytes
-from operator_calls import CALLS, CONSTANTS, LEAVES
+from operator_calls import CALLS, SIDE, scope_for
 from workloads import PEER_PYTHON
 
 sys.path.append(str(Path(__file__).parents[1] / "parity"))
 from cases import flatten, isolated
 
 LIMIT = 2
-SIDE = 1600
 # Otherwise malloc's own thresholds move, and a freed block may or may not still count.
 ENVIRONMENT = {"MALLOC_MMAP_THRESHOLD_": "65536", "OMP_NUM_THREADS": "1"}
 
@@ -38,14 +37,8 @@ class Peak(NamedTuple):
 
 def measure(torch: Any, dtype: Any, call: str, is_backward: bool) -> Peak | str | None:
     """The peak, or the error, or None if there is nothing to differentiate."""
-    scope = {"torch": torch, "F": torch.nn.functional, "N": SIDE, "dtype": dtype}
-    scope |= {"rand": partial(torch.rand, dtype=dtype), "eye": partial(torch.eye, dtype=dtype)}
     code, start = status_bytes("RssFile"), status_bytes("RssAnon")
-    for name in set(re.findall(r"(?<![.\w])\w+", call)):
-        if name in LEAVES:
-            scope[name] = eval(LEAVES[name], scope).requires_grad_(is_backward)
-        elif name in CONSTANTS:
-            scope[name] = eval(CONSTANTS[name], scope)
+    scope = scope_for(torch, call, dtype, SIDE, lambda leaf: leaf.requires_grad_(is_backward))
     getattr(torch, "empty_host_cache", int)()
     inputs = status_bytes("RssAnon") - start
     Path("/proc/self/clear_refs").write_text("5")

@@ -98,7 +98,10 @@ void for_each_block(const Stacked& stack, int64_t widest, int64_t tallest, const
   }
   int64_t across = ceil_div(whole.n, widest);
   int64_t down = ceil_div(whole.m, tallest);
-  if (stack.count * across * down < 4 * threads) {
+  if (stack.count < threads && whole.m >= 2 * threads * whole.k) {
+    // The result outweighs b. Cut by rows, it stays in the caches that the next op will want it in.
+    down = ceil_div(down, threads) * threads;
+  } else if (stack.count * across * down < 4 * threads) {
     // Cutting rows makes each thread pack the same b, so columns are cut while they are plentiful.
     const int64_t parts = ceil_div(threads, stack.count);
     const bool cut_columns = whole.n >= parts * 4 * kColumnGranule || whole.n > whole.m;

@@ -2,15 +2,17 @@
 //
 // Element (stop, tap) of that matrix is at the stop's offset plus the tap's, so two short tables
 // describe any rank, stride, dilation and layout. Vectors run across the filters. With too few
-// filters for that, as in a depthwise convolution, they run along the rows of the image instead.
+// filters for that, they run along the rows of the image instead.
 #include "core/fused/convolution.h"
+
+#include <rushlight/runtime.h>
 
 #include <algorithm>
 
 #include "cpu/cpu_backend.h"
 #include "cpu/fused/families.h"
-#include "cpu/product_loops.h"
-#include "cpu/scratch.h"
+#include "cpu/fused/lattice.h"
+#include "cpu/fused/sheets.h"
 
 namespace rushlight::cpu {
 namespace {
@@ -23,44 +25,10 @@ constexpr int64_t kFewFilters = 4;
 constexpr int64_t kMostSlices = 16;
 constexpr int64_t kPartialSumBudget = int64_t{1} << 20;
 
-// Some of a tensor's dimensions, whose positions are counted in row-major order.
-class Lattice {
- public:
-  Lattice(const Tensor& tensor, int64_t lead, int64_t first, int64_t count)
-      : sizes_{tensor.shape()[lead]}, strides_{tensor.stride()[lead]} {
-    for (int64_t dim = first; dim < first + count; ++dim) {
-      sizes_.push_back(tensor.shape()[dim]);
-      strides_.push_back(tensor.stride()[dim]);
-    }
-  }
-
-  [[nodiscard]] int64_t count() const { return IntList(sizes_).numel(); }
-
-  [[nodiscard]] int64_t offset_of(int64_t position) const {
-    int64_t offset = 0;
-    for (size_t axis = sizes_.size(); axis-- > 0; position /= sizes_[axis])
-      offset += position % sizes_[axis] * strides_[axis];
-    return offset;
-  }
-
-  void list(int64_t* offsets, int64_t first, int64_t count) const {
-    for (int64_t done = 0; done < count;) {
-      const int64_t run = std::min(count - done, sizes_.back() - ((first + done) % sizes_.back()));
-      const int64_t start = offset_of(first + done);
-      for (int64_t i = 0; i < run; ++i) offsets[done++] = start + (i * strides_.back());
-    }
-  }
-
-  [[nodiscard]] std::vector<int64_t> first(int64_t count) const {
-    std::vector<int64_t> offsets(count);
-    list(offsets.data(), 0, count);
-    return offsets;
-  }
-
- private:
-  Dims sizes_;
-  Dims strides_;
-};
+// If so, the taps are counted in the order in which they lie.
+bool has_channels_last(const Tensor& filters) {
+  return !filters.is_contiguous() && filters.stride()[2] == 1;
+}
 
 // Everything that the loops need, read from the tensors before the host may touch them.
 template <class T>
@@ -74,11 +42,14 @@ class Convolution {
         image_group_stride_(filters.size(2) * patches.stride()[1]),
         stops_(patches, 0, 2 + rank_, rank_),
         rows_(patches, 0, 2 + rank_, rank_ - 1),
-        taps_(Lattice(patches, 1, 2, rank_).first(filters.shape().after(2).numel())),
+        taps_(Lattice(patches, 1, 2, rank_)
+                  .up_to(filters.size(2))
+                  .with_lead_last(has_channels_last(filters))
+                  .first(filters.shape().after(2).numel())),
         filters_(filters.data_ptr<T>()),
         filter_strides_{filters.stride()[0], filters.stride()[1]},
-        filter_taps_(filters, 2, 3, rank_),
-        filters_are_contiguous_(filters.is_contiguous()),
+        filter_taps_(Lattice(filters, 2, 3, rank_).with_lead_last(has_channels_last(filters))),
+        filter_step_(filter_taps_.step()),
         response_(response.data_ptr<T>()),
         area_(response.shape().after(2).numel()),
         row_length_(response.size(-1)),
@@ -140,60 +111,106 @@ class Convolution {
     }
   }
 
-  // A block of filters, one in each row, copied into `room` unless they are contiguous.
-  [[nodiscard]] const T* gathered(const Block& part, const std::vector<int64_t>& places,
-                                  T* room) const {
-    if (filters_are_contiguous_) return filter(part.group, part.first);
-    for (int64_t i = 0; i < part.count; ++i) {
-      const T* from = filter(part.group, part.first + i);
-      std::ranges::transform(places, room + (i * depth()), [from](int64_t at) { return from[at]; });
+  // Empty if the taps are evenly spaced.
+  [[nodiscard]] std::vector<int64_t> filter_places() const {
+    return filter_taps_.first(filter_step_ ? 0 : depth());
+  }
+
+  // A block of filters, one in each column, copied into `room` if their taps need `places`.
+  [[nodiscard]] Matrix<const T> gathered(const Block& part, const std::vector<int64_t>& places,
+                                         T* room) const {
+    if (filter_step_) return {filter(part.group, part.first), *filter_step_, filter_strides_[1]};
+    // Filters that lie side by side are read together.
+    const bool by_taps = filter_strides_[1] < filter_taps_.offset_of(depth() - 1);
+    const Matrix<T> copy = by_taps ? Matrix<T>{room, part.count, 1} : Matrix<T>{room, 1, depth()};
+    const T* first = filter(part.group, part.first);
+    const int64_t apart = filter_strides_[1];
+    for (int64_t tap = 0; by_taps && tap < depth(); ++tap) {
+      for (int64_t i = 0; i < part.count; ++i) copy.row(tap)[i] = first[places[tap] + (i * apart)];
     }
-    return room;
+    for (int64_t i = 0; !by_taps && i < part.count; ++i) {
+      std::ranges::transform(places, room + (i * depth()),
+                             [from = first + (i * apart)](int64_t at) { return from[at]; });
+    }
+    return copy;
   }
 
-  void pack_filters(T* room, int64_t room_per_block) const {
-    const std::vector<int64_t> places = filter_taps_.first(depth());
-    const int64_t blocks = groups_ * blocks_per_group();
-    parallel_for(blocks, blocks * block_width() * depth(), [&](int64_t begin, int64_t end) {
-      const Scratch<T> copy(filters_are_contiguous_ ? 0 : block_width() * depth());
-      for (int64_t index = begin; index < end; ++index) {
-        const Block part = block(index);
-        loops_.pack(room + (index * room_per_block),
-                    {gathered(part, places, copy.data()), 1, depth()}, depth(), part.count);
-      }
-    });
+  void pack_filters(T* room, const Block& part, const std::vector<int64_t>& places) const {
+    const Scratch<T> copy(places.size() * part.count);
+    loops_.pack(room, gathered(part, places, copy.data()), depth(), part.count);
   }
 
+  // One thread's responses to blocks of filters, at blocks of stops.
+  class Responder {
+   public:
+    Responder(const Convolution& job, const T* bias)
+        : job_(job), bias_(bias), sums_(kStopsPerBlock * job.block_width()) {}
+
+    void respond(const Block& part, const T* packed, int64_t first, Bytes upcoming = {}) {
+      const int64_t count = std::min(kStopsPerBlock, job_.stops_.count() - first);
+      if (std::exchange(listed_, first) != first) job_.stops_.list(offsets_.data(), first, count);
+      const Matrix<T> result = job_.channels_last_ ? job_.response_at(first, part.channel)
+                                                   : Matrix<T>{sums_.data(), part.count, 1};
+      job_.loops_.tabled_by_panels({result,
+                                    {job_.image_of(part.group), offsets_.data(), job_.taps_.data()},
+                                    {packed, job_.depth()},
+                                    count,
+                                    part.count,
+                                    job_.depth(),
+                                    Matrix<const T>{bias_, 0, 1}.from(0, part.channel),
+                                    upcoming});
+      if (job_.channels_last_) return;
+      job_.for_each_image(first, count, [&](int64_t done, int64_t length) {
+        job_.loops_.copy(job_.response_at(first + done, part.channel).transposed(),
+                         result.from(done, 0).transposed(), part.count, length);
+      });
+    }
+
+   private:
+    const Convolution& job_;
+    const T* bias_;
+    Scratch<T> sums_;
+    std::array<int64_t, kStopsPerBlock> offsets_{};
+    int64_t listed_ = -1;
+  };
+
+  // With many stops, all filters are packed first. With few, each block is used while it is cached.
   void respond_across_filters(const T* bias) const {
     const int64_t blocks = groups_ * blocks_per_group();
-    const int64_t room_per_block = packed_size(depth(), block_width());
-    const Scratch<T> packed(blocks * room_per_block);
-    pack_filters(packed.data(), room_per_block);
+    const int64_t room = packed_size(depth(), block_width());
+    const std::vector<int64_t> places = filter_places();
+    if (stops_.count() < blocks * kFiltersPerBlock && blocks >= get_num_threads()) {
+      parallel_for(blocks, work(), [&](int64_t begin, int64_t end) {
+        const Scratch<T> packed(room);
+        Responder responder(*this, bias);
+        for (int64_t index = begin; index < end; ++index) {
+          pack_filters(packed.data(), block(index), places);
+          for (int64_t first = 0; first < stops_.count(); first += kStopsPerBlock)
+            responder.respond(block(index), packed.data(), first,
+                              first == 0 ? filters_after(index) : Bytes());
+        }
+      });
+      return;
+    }
+    const Scratch<T> packed(blocks * room);
+    parallel_for(blocks, blocks * room, [&](int64_t begin, int64_t end) {
+      for (int64_t index = begin; index < end; ++index)
+        pack_filters(packed.data() + (index * room), block(index), places);
+    });
     const int64_t tasks = ceil_div(stops_.count(), kStopsPerBlock) * blocks;
     parallel_for(tasks, work(), [&](int64_t begin, int64_t end) {
-      const Scratch<T> sums(kStopsPerBlock * block_width());
-      std::array<int64_t, kStopsPerBlock> offsets{};
+      Responder responder(*this, bias);
       for (int64_t task = begin; task < end; ++task) {
-        const Block part = block(task % blocks);
-        const int64_t first = task / blocks * kStopsPerBlock;
-        const int64_t count = std::min(kStopsPerBlock, stops_.count() - first);
-        if (task == begin || task % blocks == 0) stops_.list(offsets.data(), first, count);
-        const Matrix<T> result = channels_last_ ? response_at(first, part.channel)
-                                                : Matrix<T>{sums.data(), part.count, 1};
-        loops_.tabled_by_panels({result,
-                                 {image_of(part.group), offsets.data(), taps_.data()},
-                                 {packed.data() + (task % blocks * room_per_block), depth()},
-                                 count,
-                                 part.count,
-                                 depth(),
-                                 Matrix<const T>{bias, 0, 1}.from(0, part.channel)});
-        if (channels_last_) continue;
-        for_each_image(first, count, [&](int64_t done, int64_t length) {
-          loops_.copy(response_at(first + done, part.channel).transposed(),
-                      result.from(done, 0).transposed(), part.count, length);
-        });
+        responder.respond(block(task % blocks), packed.data() + (task % blocks * room),
+                          task / blocks * kStopsPerBlock);
       }
     });
+  }
+
+  [[nodiscard]] Bytes filters_after(int64_t index) const {
+    if (index + 1 == groups_ * blocks_per_group() || filter_strides_[1] != depth()) return {};
+    const Block next = block(index + 1);
+    return {filter(next.group, next.first), next.count * depth() * int64_t{sizeof(T)}};
   }
 
   // Sums the gradient of a block of filters over some stops, into a matrix of (tap, filter).
@@ -282,8 +299,10 @@ class Convolution {
       const Scratch<T> copy(depth());
       for (int64_t task = begin; task < end; ++task) {
         const int64_t channel = task % channels;
-        const T* weights = gathered({channel / filter_count_, channel % filter_count_, 1, channel},
-                                    places, copy.data());
+        T* weights = copy.data();
+        std::ranges::transform(places, weights,
+                               [from = filter(channel / filter_count_, channel % filter_count_)](
+                                   int64_t at) { return from[at]; });
         visit_band(task / channels, channel, [&](Matrix<T> out, Tabled<T> image, int64_t rows) {
           loops_.weigh_rows(out, image, weights, bias != nullptr ? bias[channel] : 0, rows, depth(),
                             row_length_);
@@ -321,7 +340,7 @@ class Convolution {
   T* filters_;
   std::array<int64_t, 2> filter_strides_;
   Lattice filter_taps_;
-  bool filters_are_contiguous_;
+  std::optional<int64_t> filter_step_;
 
   T* response_;
   int64_t area_;
@@ -358,6 +377,10 @@ class CpuConvolution final : public ConvolutionKernels {
                    const Tensor& response) const override {
     (filters.dtype() == float32 ? filter_grad_as<float> : filter_grad_as<double>)(filters, patches,
                                                                                   response);
+  }
+  [[nodiscard]] bool try_planes(ConvolutionPart wanted,
+                                const PlaneConvolution& convolution) const override {
+    return try_depthwise(wanted, convolution) || try_winograd(wanted, convolution);
   }
 };
 

@@ -3,17 +3,12 @@
 #include <utility>
 
 #include "cpu/kernels/dot_instructions.h"
+#include "cpu/kernels/patch.h"
 #include "cpu/kernels/rows.h"
 #include "cpu/product_loops.h"
 
 namespace rushlight::cpu::RUSHLIGHT_ISA {
 namespace {
-
-// The patch of c that is held in registers: 12 of 16 of them, or 24 of 32.
-constexpr int64_t kPatchRows = 6;
-constexpr int64_t kPatchVectors = RUSHLIGHT_ISA_LEVEL == 2 ? 4 : 2;
-template <class T>
-constexpr int64_t kPanelWidth = kPatchVectors * Vec<T>::size;
 
 // A left operand whose floats are each two bfloat16, as are those of the right one.
 struct Pairs : Matrix<const float> {

@@ -1,7 +1,6 @@
 // Products that have few rows; see Note [Few rows].
-#include <utility>
-
 #include "cpu/kernels/dot_instructions.h"
+#include "cpu/kernels/patch.h"
 #include "cpu/kernels/rows.h"
 #include "cpu/thin_loops.h"
 
@@ -14,17 +13,6 @@ constexpr int64_t kTileWidth = 4;
 
 template <class T, class B, class A>
 using Operands = ThinLoops<T, B, A>::Operands;
-
-// Calls `body.operator()<rows>(first)` on tiles of about the same height that cover `count` rows.
-template <class Body, int64_t... kLess>
-RUSHLIGHT_INLINE void for_each_tile(int64_t count, int64_t height, const Body& body,
-                                    std::integer_sequence<int64_t, kLess...> /*heights*/) {
-  for (int64_t first = 0; first < count; first += height) {
-    const int64_t rows = lesser(height, count - first);
-    ((rows == kLess + 1 ? body.template operator()<kLess + 1>(first) : void()), ...);
-  }
-}
-constexpr std::make_integer_sequence<int64_t, kTileRows> kHeights;
 
 // What one step along two rows reads, and how it multiplies them.
 template <class T, class A>
@@ -134,7 +122,7 @@ void dot_columns(const Operands<T, B, A>& p) {
                                   : put_sums(out, addend, sums[i], p.n - first);
       }
     };
-    for_each_tile(p.m, height, tile, kHeights);
+    for_each_strip<kTileRows>(p.m, height, tile);
   }
 }
 
@@ -189,7 +177,7 @@ void combine_rows(const Operands<T, B, T>& p, std::byte* workspace) {
         combine_strip<T, kRows>(sums.from(top, 0), p.a.from(top, done), p.b.from(done, 0),
                                 lesser(depth, end - done), p.n);
       };
-      for_each_tile(p.m, kTileRows, strip, kHeights);
+      for_each_strip<kTileRows>(p.m, kTileRows, strip);
     }
     for (int64_t i = 0; i < p.m; ++i)
       put_sums(p.c.row(i), start > 0 ? p.c.row(i) : p.addend.from(i, 0).data, sums.row(i), p.n);

@@ -44,7 +44,7 @@ MemoryFormat format_for(const Tensor& batch, const Tensor& weight) {
 Tensor solve_for(Convolution::Part wanted, const Convolution& convolution, const Tensor& input,
                  const Tensor& batch, const Tensor& weight, const OptionalTensor& bias) {
   Convolution::Parts parts{unhalved(batch), unhalved(weight), Tensor()};
-  if (wanted == Convolution::kImage) std::swap(parts.front(), parts.back());
+  if (wanted == kImage) std::swap(parts.front(), parts.back());
   const Tensor result =
       convolution.solve(wanted, parts, bias ? unhalved(*bias) : Tensor()).to(input.dtype());
   return input.dim() < batch.dim() ? squeeze(result, 0) : result;
@@ -88,7 +88,7 @@ Tensor conv(const Tensor& input, const Tensor& weight, const OptionalTensor& bia
                                 groups,
                                 {batch.geometry().sizes, weight.geometry().sizes, response},
                                 format_for(batch, weight)};
-  return solve_for(Convolution::kResponse, convolution, input, batch, weight, bias);
+  return solve_for(kResponse, convolution, input, batch, weight, bias);
 }
 
 Tensor conv_transpose(const Tensor& input, const Tensor& weight, const OptionalTensor& bias,
@@ -111,7 +111,7 @@ Tensor conv_transpose(const Tensor& input, const Tensor& weight, const OptionalT
                                 groups,
                                 {image, weight.geometry().sizes, batch.geometry().sizes},
                                 format_for(batch, weight)};
-  return solve_for(Convolution::kImage, convolution, input, batch, weight, bias);
+  return solve_for(kImage, convolution, input, batch, weight, bias);
 }
 
 #define RUSHLIGHT_CONVOLUTIONS(rank)                                                             \

@@ -4,13 +4,10 @@
 
 #include <numeric>
 
-#include "core/fused/convolution.h"
 #include "core/loop_plan.h"
 
 namespace rushlight::functional {
 namespace {
-
-using enum Convolution::Part;
 
 // How many elements are padded or unfolded at a time, unless one image has more. A GPU needs more
 // to keep it busy.
@@ -30,6 +27,21 @@ class Solver {
         weight_(parts[kWeight]),
         response_(parts[kResponse]),
         kernels_(image_.is_floating_point() ? backend_of(image_).fused().convolution : nullptr) {}
+
+  [[nodiscard]] bool try_planes(Convolution::Part wanted, const Tensor& bias) const {
+    if (kernels_ == nullptr || rank() > 2 || image_.dtype() != float32) return false;
+    const auto as_planes = [&](const Tensor& x) { return rank() == 2 ? x : unsqueeze(x, 2); };
+    const auto pair = [&](const Dims& setting, int64_t neutral) {
+      return PlaneConvolution::Pair{rank() == 2 ? setting[0] : neutral, setting.back()};
+    };
+    return kernels_->try_planes(wanted,
+                                {{as_planes(image_), as_planes(weight_), as_planes(response_)},
+                                 bias.defined() ? bias.contiguous() : bias,
+                                 pair(windows_.stride, 1),
+                                 pair(windows_.padding, 0),
+                                 pair(windows_.dilation, 1),
+                                 groups_});
+  }
 
   void fill_response(const Tensor& bias) const {
     if (is_pointwise()) {
@@ -246,14 +258,6 @@ Tensor compute(const Convolution& convolution, Convolution::Part wanted, Convolu
   const Tensor& model = parts[wanted == kImage ? kResponse : kImage];
   const IntList shape = convolution.shapes[wanted];
   const MemoryFormat format = wanted == kWeight ? contiguous_format : convolution.format;
-  // Depthwise kernels run along rows, which repays turning the channels into planes and back.
-  if (convolution.format != contiguous_format && convolution.groups > 1 &&
-      convolution.groups == convolution.shapes[kImage][1]) {
-    Convolution planar = convolution;
-    planar.format = contiguous_format;
-    for (Tensor& part : parts) part = part.defined() ? part.contiguous() : part;
-    return compute(planar, wanted, parts, bias).to(model.device(), model.dtype(), false, format);
-  }
   Tensor result =
       allocate("convolution", backend_of(model),
                {shape.copy(), strides_in_format("convolution", shape, format)}, model.dtype());
@@ -261,6 +265,8 @@ Tensor compute(const Convolution& convolution, Convolution::Part wanted, Convolu
   const Solver solver(convolution, parts);
   if (std::ranges::any_of(parts, [](const Tensor& part) { return part.numel() == 0; })) {
     result.zero_();
+  } else if (solver.try_planes(wanted, wanted == kResponse ? bias : Tensor())) {
+    if (wanted == kResponse) return result;
   } else if (wanted == kResponse) {
     solver.fill_response(bias.defined() ? bias.contiguous() : bias);
     return result;

@@ -3,12 +3,13 @@
 // The transposed convolution is the one that gives the image.
 #pragma once
 
+#include "core/fused/convolution.h"
 #include "ops/nn/windows.h"
 
 namespace rushlight::functional {
 
 struct Convolution {
-  enum Part : uint8_t { kImage, kWeight, kResponse };
+  using Part = ConvolutionPart;
   using Parts = std::array<Tensor, 3>;
 
   /// Computes the part that is undefined, adds a bias to its channels, and records how.

@@ -45,9 +45,20 @@ def whole_numbers(shape, seed=0):
     return sample(shape, torch.int8, (-2, 2), seed).astype(np.float64)
 
 
-def check(image_shape, weight_shape, stride, padding, dilation, layout, dtype, device="cpu"):
+def check(
+    image_shape,
+    weight_shape,
+    stride,
+    padding,
+    dilation,
+    layout,
+    dtype,
+    device="cpu",
+    has_zeros=True,
+):
     rank, groups = len(stride), image_shape[1] // weight_shape[1]
     image, weight = whole_numbers(image_shape), whole_numbers(weight_shape, 1)
+    weight = weight if has_zeros else 2 * weight + 1
     bias = whole_numbers(weight_shape[0], 2)
     response, grad, image_grad, weight_grad = by_definition(
         image, weight, lambda shape: whole_numbers(shape, 3), stride, padding, dilation, groups
@@ -115,6 +126,76 @@ def test_each_path(settings, layout):
     check(*settings, layout, torch.float32)
 
 
+LAYOUTS = st.sampled_from(["contiguous", "channels last", "reversed"])
+
+
+@given(convolutions(), st.integers(1, 37), LAYOUTS)
+def test_depthwise(settings, channels, layout):
+    image, weight, *window = settings
+    check(
+        (image[0], channels, *image[2:]), (channels, 1, *weight[2:]), *window, layout, torch.float32
+    )
+
+
+@pytest.mark.parametrize("layout", ["contiguous", "channels last"])
+@pytest.mark.parametrize("stride", [(1, 1), (2, 2), (3, 1)])
+def test_depthwise_in_several_bands(stride, layout):
+    check((2, 19, 71, 90), (19, 1, 3, 5), stride, (1, 2), (2, 1), layout, torch.float32)
+
+
+@pytest.mark.parametrize("layout", ["contiguous", "channels last", "reversed"])
+@pytest.mark.parametrize(
+    ("image", "filters", "padding"),
+    [
+        ((1, 70, 7, 7), 131, (1, 1)),  # more filters than tiles
+        ((9, 16, 2, 2), 17, (1, 1)),  # a tile for each image
+        ((3, 19, 23, 30), 70, (0, 2)),  # more tiles than filters, in several slices
+        ((1, 67, 6, 131), 16, (2, 0)),
+    ],
+    ids=str,
+)
+def test_winograd(image, filters, padding, layout):
+    weight = (filters, image[1], 3, 3)
+    check(image, weight, (1, 1), padding, (1, 1), layout, torch.float32, has_zeros=False)
+
+
+def with_gradients(x, w):
+    x, w = x.clone().requires_grad_(), w.clone().requires_grad_()
+    y = (
+        functional.conv2d(x, w, padding=1)
+        if x.dim() == 4
+        else functional.conv3d(x, w, padding=(0, 1, 1))
+    )
+    grad = torch.arange(y.numel()).view(y.shape).square().remainder(997) / 997 - 0.5
+    return [y, *torch.autograd.grad(y, (x, w), grad.to(y.dtype))]
+
+
+def test_winograd_is_nearly_as_accurate_as_the_direct_sum():
+    torch.manual_seed(0)
+    x, w = torch.randn(4, 64, 14, 14).relu(), torch.randn(64, 64, 3, 3)
+    exact = with_gradients(x.double(), w.double())
+    as_volumes = with_gradients(x[:, :, None], w[:, :, None])  # which take the direct method
+    for ours, direct, truth in zip(with_gradients(x, w), as_volumes, exact, strict=True):
+        assert (ours - truth).norm() < 1.5 * (direct.squeeze(2) - truth).norm()
+
+
+def test_an_infinite_pixel_gives_infinities():
+    x = torch.zeros(1, 16, 8, 8)
+    x[0, 3, 4, 4] = torch.inf
+    y, _, weight_grad = with_gradients(x, torch.ones(16, 16, 3, 3))
+    assert (y[..., 3:6, 3:6] == torch.inf).all()
+    assert y.count_nonzero() == 16 * 9
+    assert not weight_grad.isnan().any()
+
+
+def test_a_masked_filter_lets_nothing_through():
+    torch.manual_seed(0)
+    x, w = torch.randn(1, 32, 8, 8, requires_grad=True), torch.randn(32, 32, 3, 3)
+    w[..., 2, :] = 0
+    functional.conv2d(x, w, padding=1)[..., 4, 4].sum().backward()
+    assert not x.grad[..., 5:, :].any()
+
+
 def test_on_every_device(device):
     check((2, 4, 6, 5), (6, 2, 3, 2), (2, 1), (1, 0), (1, 1), "contiguous", torch.float32, device)
 
@@ -126,13 +207,15 @@ def test_second_derivatives():
     assert torch.autograd.gradgradcheck(lambda *args: functional.conv2d(*args, 2, 1), inputs)
 
 
-def test_threads_do_not_change_the_bits(set_threads):
+@pytest.mark.parametrize(("channels", "groups"), [(8, 1), (32, 1), (32, 32)])
+def test_threads_do_not_change_the_bits(set_threads, channels, groups):
     torch.manual_seed(0)
-    x, w = torch.randn(9, 8, 20, 20).requires_grad_(), torch.randn(16, 8, 3, 3).requires_grad_()
+    x = torch.randn(9, channels, 20, 20, requires_grad=True)
+    w = torch.randn(32, channels // groups, 3, 3, requires_grad=True)
     results = []
     for threads in (1, 3):
         set_threads(threads)
-        y = functional.conv2d(x, w, padding=1)
+        y = functional.conv2d(x, w, padding=1, groups=groups)
         results.append([y, *torch.autograd.grad(y, (x, w), y.detach())])
     assert all(map(torch.equal, *results))
 
