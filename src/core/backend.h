@@ -66,6 +66,12 @@ class Backend {
   /// are contiguous, not empty, and of one dtype.
   virtual void scan(Reduction op, const Tensor& out, const Tensor& input) = 0;
 
+  /// An optional shortcut: the same for Max or Min, with the last position of each extreme.
+  virtual bool scan_extremes(Reduction /*op*/, const Tensor& /*values*/,
+                             const Tensor& /*positions*/, const Tensor& /*input*/) {
+    return false;
+  }
+
   // These work on the rows of contiguous, non-empty matrices of real numbers. NaN is the largest.
 
   /// The positions that sort each row, stably; only the first of them if `order` has shorter rows.

@@ -1,5 +1,5 @@
 // Note [Fused kernels]
-// What training spends its time in has kernels beyond the primitives, in families whose interfaces
+// What models spend their time in has kernels beyond the primitives, in families whose interfaces
 // are in core/fused/. A backend may lack any family, as the meta device lacks all; the op is then
 // composed of primitives, so a fused kernel only ever adds speed. An op calls a kernel only with
 // the dtypes and layouts that its interface names. A backward kernel serves only while no graph is
@@ -10,24 +10,30 @@ namespace rushlight {
 
 class AttentionKernels;
 class ConvolutionKernels;
+class DistanceKernels;
 class DropoutKernels;
 class LinearKernels;
 class LossKernels;
+class MixingKernels;
 class NormKernels;
 class OptimizerKernels;
 class PoolingKernels;
+class QuantizedKernels;
 class RecurrentKernels;
 class SoftmaxKernels;
 
 struct FusedKernels {
   const AttentionKernels* attention = nullptr;
   const ConvolutionKernels* convolution = nullptr;
+  const DistanceKernels* distances = nullptr;
   const DropoutKernels* dropout = nullptr;
   const LinearKernels* linear = nullptr;
   const LossKernels* losses = nullptr;
+  const MixingKernels* mixing = nullptr;
   const NormKernels* norms = nullptr;
   const OptimizerKernels* optimizers = nullptr;
   const PoolingKernels* pooling = nullptr;
+  const QuantizedKernels* quantized = nullptr;
   const RecurrentKernels* recurrent = nullptr;
   const SoftmaxKernels* softmax = nullptr;
 };

@@ -1,6 +1,8 @@
 // How a scan or a scatter merges two plain numbers.
 #pragma once
 
+#include <algorithm>
+
 #include "core/elements.h"
 #include "core/op_codes.h"
 
@@ -15,9 +17,14 @@ T combine(T total, T value) {
     return kOp == Reduction::Max ? total || value : total && value;
   } else if constexpr (kOp == Reduction::Product || kIsComplex<T>) {
     return static_cast<T>(total * value);
+  } else if constexpr (std::is_floating_point_v<T>) {
+    // In this form the choice takes no branch, and keeps a total that is NaN.
+    if (value != value) [[unlikely]]  // NOLINT(misc-redundant-expression)
+      return value;
+    return kOp == Reduction::Max ? std::max(total, value) : std::min(total, value);
   } else {
     const bool no_better = kOp == Reduction::Max ? value <= total : value >= total;
-    return no_better || total != total ? total : value;  // NOLINT(misc-redundant-expression)
+    return no_better ? total : value;
   }
 }
 

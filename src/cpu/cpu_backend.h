@@ -25,6 +25,8 @@ class CpuBackend final : public Backend {
   void select_extreme(Reduction op, const Tensor& values, const Tensor& indices,
                       const Tensor& input, int64_t dim) override;
   void scan(Reduction op, const Tensor& out, const Tensor& input) override;
+  bool scan_extremes(Reduction op, const Tensor& values, const Tensor& positions,
+                     const Tensor& input) override;
   void sort(const Tensor& order, const Tensor& input, bool descending) override;
   bool select_ranks(const Tensor& positions, const Tensor& input, const Tensor& ranks) override;
   void search(const Tensor& counts, const Tensor& sorted, const Tensor& values,

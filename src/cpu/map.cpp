@@ -338,6 +338,9 @@ void CpuBackend::map(FormulaId formula, DType compute, const Tensor& out,
   if (compute != out.dtype() && compute == compute_dtype(out.dtype()) &&
       has_half_loop(loops, out, inputs))
     compute = out.dtype();
+  if (facts.cost == scalar::kSpecial && loops[float32] != nullptr && out.dtype() == float32 &&
+      inputs[0].is_tensor() && inputs[0].tensor().dtype() == float32)
+    compute = float32;  // which has a loop that is only as precise as the result needs
   const Loop loop = loops[compute];
   const DType computed = facts.gives_bool ? bool_ : compute;
   if (out.numel() == 0 || try_single_call(table, loop, computed, out, compute, inputs)) return;

@@ -63,12 +63,67 @@ void scan_as(const Tensor& result, const Tensor& input) {
   });
 }
 
+template <bool kLargest, class T>
+inline void follow_extremes(T* values, int64_t* positions, const T* in, int64_t length,
+                            int64_t step, int64_t width) {
+  const auto wins = [](T x, T best) { return std::isnan(x) || (kLargest ? x >= best : x <= best); };
+  if (step == 1) {
+    T best = in[0];
+    for (int64_t i = 0, place = 0; i < length; ++i) {
+      if (wins(in[i], best)) best = in[place = i];
+      values[i] = best;
+      positions[i] = place;
+    }
+    return;
+  }
+  std::copy_n(in, width, values);
+  std::fill_n(positions, width, 0);
+  for (int64_t i = 1; i < length; ++i) {
+    for (int64_t at = i * step; at < (i * step) + width; ++at) {
+      const bool is_new = wins(in[at], values[at - step]);
+      values[at] = is_new ? in[at] : values[at - step];
+      positions[at] = is_new ? i : positions[at - step];
+    }
+  }
+}
+
+template <class T>
+void scan_extremes_as(Reduction op, const Tensor& values, const Tensor& positions,
+                      const Tensor& input) {
+  const int64_t outer = input.size(0);
+  const int64_t length = input.size(1);
+  const int64_t inner = input.size(2);
+  const int64_t across = ceil_div(inner, kColumns / 2);
+  const int64_t work = 4 * input.numel();
+  const T* in = input.data_ptr<T>();
+  T* out = values.data_ptr<T>();
+  auto* places = positions.data_ptr<int64_t>();
+  const auto follow = op == Reduction::Max ? follow_extremes<true, T> : follow_extremes<false, T>;
+  const KernelScope scope(work, values, positions, input);
+  parallel_for(outer * across, work, [&](int64_t begin, int64_t end) {
+    for (int64_t task = begin; task < end; ++task) {
+      const int64_t column = task % across * (kColumns / 2);
+      const int64_t start = (task / across * length * inner) + column;
+      follow(out + start, places + start, in + start, length, inner,
+             std::min(kColumns / 2, inner - column));
+    }
+  });
+}
+
 DType scan_dtype(DType dtype) {
   if (is_complex(dtype)) return complex128;
   return is_floating_point(dtype) || dtype == uint64 ? compute_dtype(dtype) : int64;
 }
 
 }  // namespace
+
+bool CpuBackend::scan_extremes(Reduction op, const Tensor& values, const Tensor& positions,
+                               const Tensor& input) {
+  if (input.dtype() != float32 && input.dtype() != float64) return false;
+  (input.dtype() == float32 ? scan_extremes_as<float> : scan_extremes_as<double>)(op, values,
+                                                                                  positions, input);
+  return true;
+}
 
 void CpuBackend::scan(Reduction op, const Tensor& out, const Tensor& input) {
   const DType dtype = scan_dtype(input.dtype());

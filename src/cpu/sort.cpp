@@ -209,17 +209,23 @@ void search_as(const Tensor& counts, const Tensor& sorted, const Tensor& values,
   auto* out = counts.data_ptr<int64_t>();
   const KernelScope scope(total * kWorkPerKey, counts, sorted, values);
   parallel_for(total, total * kWorkPerKey, [&](int64_t begin, int64_t end) {
-    for (int64_t i = begin; i < end; ++i) {
-      const Key<T> key = key_of(wanted[i]);
-      const auto precedes = [&](T value) {
-        return right ? key_of(value) <= key : key_of(value) < key;
-      };
-      // Halving by a conditional move, since the branch could not be predicted.
+    // Several values are looked for in step, and by conditional moves, so that none waits.
+    constexpr int64_t kAbreast = 8;
+    for (int64_t i = begin, count = 0; i < end; i += count) {
+      count = std::min({kAbreast, end - i, per_row - (i % per_row)});
       const T* row = rows + (i / per_row * length);
-      int64_t first = 0;
-      for (int64_t left = length; left > 1; left -= left / 2)
-        first += precedes(row[first + (left / 2) - 1]) ? left / 2 : 0;
-      out[i] = first + (precedes(row[first]) ? 1 : 0);
+      Key<T> keys[kAbreast];
+      int64_t firsts[kAbreast]{};
+      for (int64_t j = 0; j < kAbreast; ++j) keys[j] = key_of(wanted[i + std::min(j, count - 1)]);
+      const auto advance = [&](int64_t step) {
+        for (int64_t j = 0; j < kAbreast; ++j) {
+          const Key<T> found = key_of(row[firsts[j] + step - 1]);
+          firsts[j] += step & -static_cast<int64_t>(right ? found <= keys[j] : found < keys[j]);
+        }
+      };
+      for (int64_t left = length; left > 1; left -= left / 2) advance(left / 2);
+      advance(1);
+      std::copy_n(firsts, count, out + i);
     }
   });
 }

@@ -118,6 +118,11 @@ KERNEL void run(GLOBAL char* out, GLOBAL char* input, GLOBAL char* places, GLOBA
 }
 )c";
 
+const char* term_of(Reduction op) {
+  if (op == Reduction::SumOfNumbers) return "x == x ? x : 0";
+  return op == Reduction::SumOfSquares ? "x * x" : "x";
+}
+
 std::string write_reduction(const Recipe& recipe) {
   const auto op = static_cast<Reduction>(recipe.variant);
   const DType compute = recipe.compute;
@@ -127,8 +132,7 @@ std::string write_reduction(const Recipe& recipe) {
   const bool sums_floats = op == Reduction::Sum && compute_dtype(stored) == float32;
   return join({sums_floats ? join({"#define AS_FLOAT(x) ", cast(float32, stored, "x"), "\n"}) : "",
                ReduceArguments::source, kNumberSource, combination(op, compute),
-               conversions(recipe), "FUNCTION T term(T x) { return ",
-               op == Reduction::SumOfSquares ? "x * x" : "x", "; }\n",
+               conversions(recipe), "FUNCTION T term(T x) { return ", term_of(op), "; }\n",
                "FUNCTION T divided(T x, i64 divisor) { return ", mean, "; }\n#define NO_BETTER ",
                op == Reduction::Max ? "<=" : ">=", is_extreme(op) ? kExtreme : kSum, kReduce});
 }

@@ -42,6 +42,7 @@
   X(rushlight, distributions)                 \
   X(rushlight, generators)                    \
   X(rushlight, quantization)                  \
+  X(rushlight, quantized_products)            \
   X(rushlight, short_time_transforms)         \
   X(rushlight, transforms)                    \
   X(rushlight, windows)                       \

@@ -2,6 +2,8 @@
 // same text serves one number, a SIMD vector or a device kernel. Integers wrap.
 #pragma once
 
+#include <numbers>
+
 #include "scalar/vocabulary.h"
 
 namespace rushlight::scalar {
@@ -113,6 +115,13 @@ struct Div : Formula<2, kInexact, kDivision> {
   template <class T>
   RUSHLIGHT_INLINE static T apply(T a, T b) {
     return a / b;
+  }
+};
+
+struct AddQuotient : Formula<3, kInexact, kDivision> {
+  template <class T>
+  RUSHLIGHT_INLINE static T apply(T a, T b, T c) {
+    return a + (b / c);
   }
 };
 
@@ -277,6 +286,20 @@ struct Gap : Formula<2, kFloats> {
   }
 };
 
+struct NanToNum : Formula<3, kFloats> {
+  template <class T>
+  RUSHLIGHT_INLINE static T apply(T x, T instead, T largest) {
+    return select(is_nan(x), instead, select(abs(x) > largest, copysign(largest, x), x));
+  }
+};
+
+struct RealAngle : Formula<1, kFloats> {
+  template <class T>
+  RUSHLIGHT_INLINE static T apply(T x) {
+    return select(x < T(0), T(std::numbers::pi), select(is_nan(x), x, T(0)));
+  }
+};
+
 RUSHLIGHT_WORD_FORMULA(Copysign, copysign, 2, kFloats);
 RUSHLIGHT_WORD_FORMULA(Fmod, fmod, 2, kReal, kTranscendental);
 RUSHLIGHT_WORD_FORMULA(Gcd, gcd, 2, kIntegers, kTranscendental);
@@ -285,6 +308,6 @@ using ArithmeticFormulas =
     FormulaList<Neg, Abs, Sgn, Conj, Square, Cube, Reciprocal, Relu, ReluGrad, Add, Sub, AddScaled,
                 Mul, Div, TruncDiv, Remainder, FloorDiv, Maximum, Minimum, Clamp, Where, Trunc,
                 Round, Floor, Ceil, Frac, Heaviside, Fmax, Fmin, Lerp, Muted, Gap, Copysign, Fmod,
-                Gcd>;
+                Gcd, AddQuotient, NanToNum, RealAngle>;
 
 }  // namespace rushlight::scalar

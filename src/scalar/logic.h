@@ -110,8 +110,8 @@ struct IsFinite : Predicate<1, kNumbers> {
   }
 };
 
-RUSHLIGHT_WORD_FORMULA(ShiftLeft, shifted_left, 2, kIntegers, kDivision);
-RUSHLIGHT_WORD_FORMULA(ShiftRight, shifted_right, 2, kIntegers, kDivision);
+RUSHLIGHT_WORD_FORMULA(ShiftLeft, shifted_left, 2, kIntegers);
+RUSHLIGHT_WORD_FORMULA(ShiftRight, shifted_right, 2, kIntegers);
 
 using LogicFormulas =
     FormulaList<Equal, NotEqual, Less, LessEqual, Greater, GreaterEqual, LogicalNot, BitwiseNot,

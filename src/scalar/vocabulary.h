@@ -44,7 +44,7 @@ constexpr bool contains(Domain domain, DType dtype) {
 }
 
 /// Roughly the time per element in additions, which decides when threads pay off.
-/// A special function is real, always computes in float64, and is built for one instruction set.
+/// A special function is real, and computes in float64. Few are vectorised.
 enum Cost : uint8_t { kCheap = 1, kDivision = 2, kTranscendental = 8, kSpecial = 64 };
 
 template <int kArity, Domain kDomain, Cost kCost = kCheap>

@@ -42,6 +42,13 @@ class NormKernels {
   /// out[0] and out[1] become each set's sums of grad and of grad * (input - centre).
   virtual void gradient_sums(const Tensor& out, const Tensor& grad, const Tensor& input,
                              const Tensor& centres, const Sets& sets) const = 0;
+  /// An optional shortcut that fills the three rows of `coefficients`, [3, samples, groups, width],
+  /// from each group's moments and each channel's optional weight and bias.
+  [[nodiscard]] virtual bool prepare(const Tensor& /*coefficients*/, const Tensor& /*means*/,
+                                     const Tensor& /*variances*/, const Tensor& /*weight*/,
+                                     const Tensor& /*bias*/, double /*eps*/) const {
+    return false;
+  }
   /// out = (input - c[0]) * c[1] + c[2], plus grad * c[3] if `grad` is defined. Each row of the
   /// coefficients c has an entry per set.
   virtual void combine(const Tensor& out, const Tensor& input, const Tensor& grad,

@@ -25,6 +25,8 @@ struct Pool {
   /// What an average divides by. Zero means the elements of each window.
   int64_t divisor = 0;
   bool counts_padding = false;
+  /// How many planes lie interleaved in every tensor, as they do with the channels last.
+  int64_t channels = 1;
 
   [[nodiscard]] int64_t inputs() const { return axes[0].input * axes[1].input * axes[2].input; }
   [[nodiscard]] int64_t outputs() const { return axes[0].output * axes[1].output * axes[2].output; }
@@ -34,6 +36,9 @@ struct Pool {
 class PoolingKernels {
  public:
   virtual ~PoolingKernels() = default;
+
+  /// Whether a Pool may have more `channels` than one.
+  [[nodiscard]] virtual bool takes_channels_last() const { return false; }
 
   /// `indices`, if defined, gets the place in its plane of each window's first maximum, or its last
   /// NaN. That is -1 for a dilated window that holds only padding.

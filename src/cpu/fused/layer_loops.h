@@ -45,6 +45,7 @@ struct PoolJob {
   void* to;
   const void* from;
   int64_t* indices;
+  int64_t channels;
 };
 
 /// Planes are pooled side by side, one in each lane of a vector, so that windows of any shape are
@@ -81,6 +82,8 @@ struct LayerLoops {
   Over<SetJob> combine;
 
   // These take room for `inputs + 2 * outputs` vectors. Given null, they do a plane at a time.
+  // With the channels last they take none, and go over the output's rows in all images; backward,
+  // over images.
   Over<PoolJob, void*> max_pool;
   Over<PoolJob, void*> average_pool;
   Over<PoolJob, void*> average_pool_backward;

@@ -1,5 +1,6 @@
 // Shares norms, pooling and recurrent cells among threads.
 #include <algorithm>
+#include <cmath>
 #include <memory>
 
 #include "core/fused/pooling.h"
@@ -36,6 +37,30 @@ void parallel_in_granules(int64_t count, int64_t granule, int64_t work, const Bo
   parallel_for(ceil_div(count, granule), work, [&](int64_t begin, int64_t end) {
     body(begin * granule, std::min(end * granule, count));
   });
+}
+
+template <class T>
+void prepare_as(const Tensor& coefficients, const Tensor& means, const Tensor& variances,
+                const Tensor& weight, const Tensor& bias, double eps) {
+  const int64_t samples = coefficients.size(1);
+  const int64_t groups = coefficients.size(2);
+  const int64_t width = coefficients.size(3);
+  const int64_t count = samples * groups * width;
+  const auto* scales = reinterpret_cast<const T*>(data_or_null(weight));
+  const auto* shifts = reinterpret_cast<const T*>(data_or_null(bias));
+  const T* mean = means.data_ptr<T>();
+  const T* variance = variances.data_ptr<T>();
+  T* out = coefficients.data_ptr<T>();
+  for (int64_t sample = 0; sample < samples; ++sample) {
+    for (int64_t first = 0; first < groups * width; first += width, ++mean) {
+      const T inverse_deviation = 1 / std::sqrt(*variance++ + static_cast<T>(eps));
+      for (int64_t channel = first; channel < first + width; ++channel, ++out) {
+        out[0] = *mean;
+        out[count] = scales != nullptr ? inverse_deviation * scales[channel] : inverse_deviation;
+        out[2 * count] = shifts != nullptr ? shifts[channel] : 0;
+      }
+    }
+  }
 }
 
 class CpuNorms final : public NormKernels {
@@ -95,6 +120,15 @@ class CpuNorms final : public NormKernels {
                          [&](int64_t begin, int64_t end) { loop(job, begin, end); });
   }
 
+  [[nodiscard]] bool prepare(const Tensor& coefficients, const Tensor& means,
+                             const Tensor& variances, const Tensor& weight, const Tensor& bias,
+                             double eps) const override {
+    (means.dtype() == float32 ? prepare_as<float> : prepare_as<double>)(coefficients, means,
+                                                                        variances, weight, bias,
+                                                                        eps);
+    return true;
+  }
+
   void combine(const Tensor& out, const Tensor& input, const Tensor& grad,
                const Tensor& coefficients, const Sets& sets) const override {
     const auto loop = layer_loops().combine[input.dtype()];
@@ -125,7 +159,7 @@ WindowSpan span_of(const PoolAxis& axis, int64_t index, int64_t spacing, bool co
 using PoolLoop = void (*)(const PoolJob& job, int64_t begin, int64_t end, void* room);
 
 void run_pool(PoolLoop loop, const Tensor& to, const Tensor& indices, const Tensor& from,
-              int64_t planes, const Pool& pool) {
+              int64_t planes, const Pool& pool, bool is_backward = false) {
   constexpr int64_t kMostVectorsOfRoom = int64_t{1} << 17;
   struct alignas(kWidestVectorBytes) Room {
     std::byte bytes[kWidestVectorBytes];
@@ -135,7 +169,8 @@ void run_pool(PoolLoop loop, const Tensor& to, const Tensor& indices, const Tens
               pool.outputs(),
               to.data_ptr(),
               from.data_ptr(),
-              indices.defined() ? indices.data_ptr<int64_t>() : nullptr};
+              indices.defined() ? indices.data_ptr<int64_t>() : nullptr,
+              pool.channels};
   std::vector<WindowSpan> spans;
   spans.reserve(pool.axes[0].output + pool.axes[1].output + pool.axes[2].output);
   int64_t spacing = job.inputs;
@@ -151,6 +186,13 @@ void run_pool(PoolLoop loop, const Tensor& to, const Tensor& indices, const Tens
       visits += span.count;
     }
     work *= visits;
+  }
+  if (pool.channels > 1) {
+    const ScopeOver scope(work, {&to, &indices, &from});
+    const int64_t rows = is_backward ? 1 : pool.axes[0].output * pool.axes[1].output;
+    parallel_for(planes / pool.channels * rows, work,
+                 [&](int64_t begin, int64_t end) { loop(job, begin, end, nullptr); });
+    return;
   }
   const int64_t vectors = job.inputs + (2 * job.outputs);
   const bool abreast = planes >= kPlanesAbreast && vectors <= kMostVectorsOfRoom;
@@ -170,15 +212,19 @@ void route_to_maxima(const Tensor& input_grad, const Tensor& grad, const Tensor&
   const int64_t* places = indices.data_ptr<int64_t>();
   const int64_t inputs = pool.inputs();
   const int64_t outputs = pool.outputs();
-  const int64_t planes = grad.numel() / outputs;
+  const int64_t channels = pool.channels;
+  const int64_t images = grad.numel() / outputs / channels;
   const int64_t work = input_grad.numel() + (4 * grad.numel());
   const KernelScope scope(work, input_grad, grad, indices);
-  parallel_for(planes, work, [&](int64_t begin, int64_t end) {
-    for (int64_t plane = begin; plane < end; ++plane) {
-      T* target = to + (plane * inputs);
-      std::fill_n(target, inputs, T(0));
-      for (int64_t i = plane * outputs; i < (plane + 1) * outputs; ++i) {
-        if (places[i] >= 0 && places[i] < inputs) target[places[i]] += from[i];
+  parallel_for(images, work, [&](int64_t begin, int64_t end) {
+    for (int64_t image = begin; image < end; ++image) {
+      T* target = to + (image * inputs * channels);
+      std::fill_n(target, inputs * channels, T(0));
+      const int64_t stop = (image + 1) * outputs * channels;
+      for (int64_t i = image * outputs * channels, channel = 0; i < stop; ++i) {
+        if (places[i] >= 0 && places[i] < inputs)
+          target[(places[i] * channels) + channel] += from[i];
+        channel = channel + 1 < channels ? channel + 1 : 0;
       }
     }
   });
@@ -186,6 +232,8 @@ void route_to_maxima(const Tensor& input_grad, const Tensor& grad, const Tensor&
 
 class CpuPooling final : public PoolingKernels {
  public:
+  [[nodiscard]] bool takes_channels_last() const override { return true; }
+
   void maximum(const Tensor& out, const Tensor& indices, const Tensor& input,
                const Pool& pool) const override {
     run_pool(layer_loops().max_pool[out.dtype()], out, indices, input, out.numel() / pool.outputs(),
@@ -201,7 +249,7 @@ class CpuPooling final : public PoolingKernels {
                 const Pool& pool) const override {
     if (!indices.defined()) {
       run_pool(layer_loops().average_pool_backward[grad.dtype()], input_grad, {}, grad,
-               grad.numel() / pool.outputs(), pool);
+               grad.numel() / pool.outputs(), pool, true);
     } else if (grad.dtype() == float32) {
       route_to_maxima<float>(input_grad, grad, indices, pool);
     } else {

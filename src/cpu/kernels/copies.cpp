@@ -141,11 +141,13 @@ void install_copies(Kernels& table) {
     }
   }
 #else
-  install_casts_with<float, bool, uint8_t, int32_t, int64_t, double, BFloat16>(table);
+  install_casts_with<float, bool, uint8_t, int8_t, int16_t, int32_t, int64_t, double>(table);
   install_casts_with<int64_t, bool, uint8_t, int32_t, double>(table);
   install_casts_with<bool, uint8_t, double>(table);
   table.convert[float32][float16] = convert_half<float, Half>;
   table.convert[float16][float32] = convert_half<Half, float>;
+  table.convert[float32][bfloat16] = convert_half<float, BFloat16>;
+  table.convert[bfloat16][float32] = convert_half<BFloat16, float>;
 #endif
 }
 

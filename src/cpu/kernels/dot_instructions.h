@@ -20,7 +20,10 @@ RUSHLIGHT_INLINE Vec<float> add_pair_products(Vec<float> a, Vec<float> b, Vec<fl
 /// Each lane holds four bytes, or a sum of their products.
 using Quads = Batch<int32_t>;
 
-// `add` multiplies bytes from 0 to 127 by signed ones. `add_signed` multiplies signed bytes, of
+/// The range of what `add` takes first is 0 to 128, less this.
+inline constexpr int32_t kSmallShift = RUSHLIGHT_ISA_LEVEL == 0 ? 64 : 0;
+
+// `add` multiplies small bytes by signed ones. `add_signed` multiplies signed bytes, of
 // which the first are not -128, and the second have been through `prepare`. That adds `kOffset`.
 
 /// With the instructions that every processor of this set has.

@@ -13,6 +13,7 @@ RUSHLIGHT_INLINE Vec<double> load_wide(const float* data) { return load_as_doubl
 RUSHLIGHT_INLINE Vec<double> load_wide(const double* data) { return Vec<double>::load(data); }
 
 // Widening every float would halve the speed, so a few are first added pairwise, as floats.
+template <class Op>
 RUSHLIGHT_INLINE double quick_sum(const float* data, int64_t count) {
   using V = Vec<float>;
   constexpr int64_t kGroup = 8 * V::size;
@@ -23,18 +24,20 @@ RUSHLIGHT_INLINE double quick_sum(const float* data, int64_t count) {
     high = high + high_as_double(part.lanes);
   };
   const auto pair = [data](int64_t at) RUSHLIGHT_INLINE_LAMBDA {
-    return V::load(data + at) + V::load(data + at + V::size);
+    return Op::term(V::load(data + at)) + Op::term(V::load(data + at + V::size));
   };
   int64_t i = 0;
   for (; i + kGroup <= count; i += kGroup)
     add((pair(i) + pair(i + (2 * V::size))) + (pair(i + (4 * V::size)) + pair(i + (6 * V::size))));
   for (; i + (2 * V::size) <= count; i += 2 * V::size) add(pair(i));
-  for (; i < count; i += V::size) add(load_some(data + i, count - i));
+  for (; i < count; i += V::size) add(Op::term(load_some(data + i, count - i)));
   return sum_of_lanes(low + high);
 }
 
-template <bool kSquares>
+template <Reduction kOp>
 struct Summing {
+  static constexpr bool kSquares = kOp == Reduction::SumOfSquares;
+
   template <class T>
   using Total = std::conditional_t<std::is_integral_v<T>, int64_t,
                                    std::conditional_t<std::is_floating_point_v<T>, double, T>>;
@@ -43,6 +46,10 @@ struct Summing {
   template <class T>
   RUSHLIGHT_INLINE static T term(T x) {
     if constexpr (kSquares) return x * x;
+    if constexpr (kOp == Reduction::SumOfNumbers) {
+      using scalar::select;
+      return select(x == x, x, T(0));  // NOLINT(misc-redundant-expression): it is not NaN
+    }
     return x;
   }
 
@@ -55,7 +62,7 @@ struct Summing {
   RUSHLIGHT_INLINE static Total<T> of_run(const T* data, int64_t count) {
     if constexpr (std::is_same_v<T, float> && !kSquares) {
       if (count >= 8 * Vec<float>::size) {
-        const double total = quick_sum(data, count);
+        const double total = quick_sum<Summing>(data, count);
         if (__builtin_isfinite(total)) return total;  // or floats may have overflowed on the way
       }
     }
@@ -87,7 +94,7 @@ struct Summing {
   }
 };
 
-struct Multiplying : Summing<false> {
+struct Multiplying : Summing<Reduction::Sum> {
   template <class T>
   RUSHLIGHT_INLINE static T combine(T a, T b) {
     return a * b;
@@ -95,6 +102,32 @@ struct Multiplying : Summing<false> {
 
   template <class T>
   static Total<T> of_run(const T* data, int64_t count) {
+    if constexpr (std::is_floating_point_v<T>) {
+      constexpr int64_t kLanes = Vec<double>::size;
+      constexpr int64_t kChains = 8;
+      if (count >= kChains * kLanes) {
+        Vec<double> parts[kChains];
+        for (Vec<double>& part : parts) part = 1.0;
+        int64_t i = 0;
+        for (; i + (kChains * kLanes) <= count; i += kChains * kLanes) {
+          for (int64_t j = 0; j < kChains; ++j)
+            parts[j] = parts[j] * load_wide(data + i + (j * kLanes));
+        }
+        for (; i + kLanes <= count; i += kLanes) parts[0] = parts[0] * load_wide(data + i);
+        for (int64_t j = 1; j < kChains; ++j) parts[0] = parts[0] * parts[j];
+        double lanes[kLanes];
+        parts[0].store(lanes);
+        double total = in_order(lanes, kLanes);
+        for (; i < count; ++i) total *= data[i];
+        // One lane may have overflowed while another underflowed.
+        if (__builtin_isfinite(total)) return total;
+      }
+    }
+    return in_order(data, count);
+  }
+
+  template <class T>
+  static Total<T> in_order(const T* data, int64_t count) {
     Total<T> total(data[0]);
     for (int64_t i = 1; i < count; ++i) total *= data[i];
     return total;
@@ -276,12 +309,13 @@ void install_folds(Kernels& table) {
   const auto folds = [&table](Reduction op) -> auto& {
     return table.fold[static_cast<size_t>(op)];
   };
-  install_fold<Summing<false>, uint8_t, int64_t, float, double>(folds(Reduction::Sum));
-  install_fold<Summing<true>, float, double>(folds(Reduction::SumOfSquares));
+  install_fold<Summing<Reduction::Sum>, uint8_t, int64_t, float, double>(folds(Reduction::Sum));
+  install_fold<Summing<Reduction::SumOfSquares>, float, double>(folds(Reduction::SumOfSquares));
+  install_fold<Summing<Reduction::SumOfNumbers>, float, double>(folds(Reduction::SumOfNumbers));
+  install_fold<Multiplying, float, double>(folds(Reduction::Product));
 #if RUSHLIGHT_ISA_LEVEL == 0
-  install_fold<Summing<false>, std::complex<double>>(folds(Reduction::Sum));
-  install_fold<Multiplying, uint8_t, int64_t, float, double, std::complex<double>>(
-      folds(Reduction::Product));
+  install_fold<Summing<Reduction::Sum>, std::complex<double>>(folds(Reduction::Sum));
+  install_fold<Multiplying, uint8_t, int64_t, std::complex<double>>(folds(Reduction::Product));
   install_extreme<Extreme<true>, uint64_t>(table, Reduction::Max);
   install_extreme<Extreme<false>, uint64_t>(table, Reduction::Min);
 #endif

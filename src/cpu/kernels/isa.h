@@ -78,6 +78,12 @@ RUSHLIGHT_INLINE Batch<uint32_t> load_shorts(const void* data) {
 RUSHLIGHT_INLINE void store_shorts(void* data, Batch<uint32_t> value) {
   _mm256_storeu_si256(static_cast<__m256i*>(data), _mm512_cvtepi32_epi16(value));
 }
+RUSHLIGHT_INLINE Batch<float> times_power_of_two(Batch<float> x, Batch<float> n) {
+  return _mm512_scalef_ps(x, n);
+}
+RUSHLIGHT_INLINE Batch<double> times_power_of_two(Batch<double> x, Batch<double> n) {
+  return _mm512_scalef_pd(x, n);
+}
 /// Takes runs of `kRun` lanes from `a` and `b` in turn. The first half of them becomes `a`.
 template <size_t kRun, class T>
 RUSHLIGHT_INLINE void interleave(Batch<T>& a, Batch<T>& b) {

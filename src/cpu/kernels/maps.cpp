@@ -102,6 +102,22 @@ void install_loop(ByDType<Loop>& loops, std::index_sequence<kInput...> /*inputs*
   }
 }
 
+// Special functions that have a shorter way to a float's precision.
+template <Vec<double> (*kFunction)(Vec<double>)>
+struct OfFloats {
+  RUSHLIGHT_INLINE static Vec<float> apply(Vec<float> x) {
+    return in_double(x, x, [](Vec<double> half, Vec<double>) RUSHLIGHT_INLINE_LAMBDA {
+      return kFunction(half);
+    });
+  }
+};
+
+template <class F, Vec<double> (*kFunction)(Vec<double>)>
+void install_special(Kernels& table) {
+  table.map[static_cast<size_t>(scalar::id<F>)][float32] =
+      costly_loop<OfFloats<kFunction>, float, 0>;
+}
+
 template <class F, class... Types>
 void install_formula(Kernels& table) {
   (install_loop<F, Types>(table.map[static_cast<size_t>(scalar::id<F>)],
@@ -120,6 +136,9 @@ void install_all(Kernels& table, scalar::FormulaList<Formulas...> /*list*/) {
 
 void install_maps(Kernels& table) {
   install_all(table, scalar::AllFormulas{});
+  install_special<scalar::Erfinv, wide::erfinv>(table);
+  install_special<scalar::Lgamma, wide::lgamma>(table);
+  install_special<scalar::Digamma, scalar::Digamma::apply<Vec<double>>>(table);
 #if RUSHLIGHT_ISA_LEVEL >= 1
   install_half_loops<scalar::Add, scalar::Sub, scalar::Mul, scalar::Div>(table);
 #endif

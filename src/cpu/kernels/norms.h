@@ -271,13 +271,14 @@ void combine_sets(const SetJob& job, int64_t begin, int64_t end) {
       store_some(out + start + i, left, y);
     });
   };
-  for (int64_t index = begin; index < end; ++index) {
+  for (int64_t index = begin, set = begin % count; index < end;
+       ++index, set = set + 1 < count ? set + 1 : 0) {
     if (job.sets.inner == 1) {
       run(index * count, count, [&](int64_t row, int64_t i, int64_t left) RUSHLIGHT_INLINE_LAMBDA {
         return load_some(table + (row * count) + i, left);
       });
     } else {
-      const T* own = table + (index % count);
+      const T* own = table + set;
       const V values[] = {own[0], own[count], own[2 * count],
                           grad != nullptr ? own[3 * count] : T(0)};
       run(index * job.sets.inner, job.sets.inner,

@@ -40,6 +40,20 @@ RUSHLIGHT_INLINE Vec<T> log1p(Vec<T> x) {
   return copysign(log(sum) + select(is_nan(lost), T(0), lost), x);
 }
 
+// The polynomial is a fit of (2^r - 1 - r ln 2) / r^2.
+RUSHLIGHT_INLINE SplitExp<float> split_exp2(Vec<float> x) {
+  const Vec<float> n = round_scaled(x, 1.0F);
+  const Vec<float> r = x - n;
+  return {n,
+          multiply_add(
+              r, std::numbers::ln2_v<float>,
+              r * polynomial(r, static_cast<float>(std::numbers::ln2 - std::numbers::ln2_v<float>),
+                             0x1.ebfbep-3F, 0x1.c6b08ep-5F, 0x1.3b2a52p-7F, 0x1.5d87cp-10F,
+                             0x1.441398p-13F, 0x1.008bdep-16F))};
+}
+
+RUSHLIGHT_INLINE Vec<float> exp2(Vec<float> x) { return joined(split_exp2(saturate(x, 152.0F))); }
+
 // Both polynomials are least-squares fits at Chebyshev points: of erf(x) / x - 1 in x^2 below 1,
 // and of log2(erfc(x)) in x - 1 from there to 4.
 RUSHLIGHT_INLINE Vec<float> erf(Vec<float> x) {
@@ -56,16 +70,45 @@ RUSHLIGHT_INLINE Vec<float> erf(Vec<float> x) {
   return select(abs(x) < 1.0F, near, copysign(1.0F - multiply_add(excess, scale, scale), x));
 }
 
+// Fits of erf(x) / x - 1 in x^2 below 1, and of exp(x^2) erfc(x) in 2 / (2 + x) - 1/2 up to 6.
+RUSHLIGHT_INLINE Vec<double> erf(Vec<double> x) {
+  const Vec<double> near = multiply_add(
+      x,
+      polynomial(x * x, 0x1.06eba8214db68p-3, -0x1.812746b0379c1p-2, 0x1.ce2f21a040f66p-4,
+                 -0x1.b82ce31203772p-6, 0x1.565bccfa44156p-8, -0x1.c02db0665e53dp-11,
+                 0x1.f9a2be4f731a1p-14, -0x1.f4ca838adb73bp-17, 0x1.b981d78881a5dp-20,
+                 -0x1.5c131500d3f88p-23, 0x1.d76af6ca49787p-27, -0x1.ac9585a44fe29p-31),
+      x);
+  const Vec<double> size = at_most(abs(x), 6);
+  const Vec<double> tail =
+      exp(-(size * size)) *
+      polynomial(
+          (2.0 - size) / multiply_add(size, 2.0, 4.0), 0x1.058671b52c776p-2, 0x1.b57034efd3f74p-1,
+          0x1.eeea7dc8a78a1p-1, 0x1.437f0b68c0489p-1, 0x1.e9471597be87ap-5, -0x1.ca95ed50b7c81p-3,
+          -0x1.bc25a48873fcfp-5, 0x1.016b5b63ce721p-3, 0x1.6d5ee91b54222p-7, -0x1.6da887a2804f7p-4,
+          0x1.cdd4519ae1742p-6, 0x1.ce6ac975b91e0p-5, -0x1.d5b4578dde1bbp-5, -0x1.5e89dbd23021dp-7,
+          0x1.0d39558a33004p-4, -0x1.559a2f0faada6p-5, -0x1.30be46f379823p-4);
+  return select(abs(x) < 1.0, near, copysign(1.0 - tail, x));
+}
+
 // Takes the place of gelu's own, since without erf's relative accuracy near zero it needs only one
-// polynomial: a fit of log(erfc(x / sqrt(2))) / x up to 6, which puts the result within 3e-8.
+// polynomial: a fit of log2(erfc(x / sqrt(2))) / x up to 6, which puts the result within 4e-8.
 RUSHLIGHT_INLINE Vec<float> normal_cdf(Vec<float> x) {
-  const Vec<float> size = at_most(abs(x), 6);
-  const auto [n, excess] = split_exp<FloatFacts<float>::kExpTerms>(
-      size * polynomial(size, -0x1.98849p-1F, -0x1.45ecdep-2F, -0x1.2a7cf4p-5F, 0x1.468d6cp-8F,
-                        -0x1.6c0586p-13F, -0x1.7fd82ep-14F, 0x1.34657ap-16F, -0x1.3229f6p-20F));
+  const Vec<float> size = xsimd::min(abs(x).lanes, Batch<float>(6));
+  const auto [n, excess] = split_exp2(
+      size * polynomial(size, -0x1.26aeeep+0F, -0x1.d635f4p-2F, -0x1.aea096p-5F, 0x1.d71d96p-8F,
+                        -0x1.069608p-12F, -0x1.14e2ap-13F, 0x1.bcec04p-16F, -0x1.b9b37ep-20F));
   const Vec<float> scale = select(size < 6.0F, power_of_two(n - 1.0F), 0.0F);
   const Vec<float> tail = multiply_add(excess, scale, scale);
   return select(x < 0.0F, tail, 1.0F - tail);
+}
+
+// Plain lgamma writes the sign to a global variable, for which threads would race.
+RUSHLIGHT_INLINE Vec<double> lgamma(Vec<double> x) {
+  return each_lane(x, x, [](double a, double) {
+    int sign = 0;
+    return ::lgamma_r(a, &sign);
+  });
 }
 
 /// These need only be as precise as a float, and take only values that a float holds.
@@ -78,7 +121,6 @@ RUSHLIGHT_INLINE V exp(V x) {
   const auto [n, excess] = split_exp<8>(saturate(x, 200.0));
   return (excess + 1.0) * power_of_two(n);
 }
-RUSHLIGHT_INLINE V exp2(V x) { return wide::exp(x * std::numbers::ln2); }
 RUSHLIGHT_INLINE V log2(V x) { return xsimd::log(x.lanes) * std::numbers::log2e; }
 RUSHLIGHT_INLINE V log10(V x) { return xsimd::log(x.lanes) * std::numbers::log10e; }
 
@@ -107,7 +149,10 @@ RUSHLIGHT_INLINE V asinh(V x) {
   return copysign(log1p(abs(x) + (squared / (1.0 + sqrt(1.0 + squared)))), x);
 }
 RUSHLIGHT_INLINE V acosh(V x) { return log1p(x - 1.0 + (sqrt(x - 1.0) * sqrt(x + 1.0))); }
-RUSHLIGHT_INLINE V atanh(V x) { return copysign(log1p(2.0 * abs(x) / (1.0 - abs(x))) * 0.5, x); }
+RUSHLIGHT_INLINE V atanh(V x) {
+  const V inside = select(abs(x) < 0x1p-14, x, rough_log((1.0 + x) / (1.0 - x)) * 0.5);
+  return select(abs(x) < 1.0, inside, select(abs(x) == 1.0, x * kInfinity, V(NAN)));
+}
 
 // The polynomial is a fit of exp(x^2) erfc(x) / t in t, up to x = 11, where erfc underflows.
 RUSHLIGHT_INLINE V erfc(V x) {
@@ -119,6 +164,36 @@ RUSHLIGHT_INLINE V erfc(V x) {
                             0x1.2a214e69a7384p-1, -0x1.243f7a3c7affep+0, 0x1.31ca5221c935ap+0,
                             -0x1.627adf3c44f2ap-1, 0x1.ba28df5333e32p-3, -0x1.d52f816dbbf12p-6);
   return select(x < 0.0, 2.0 - tail, tail);
+}
+
+// The polynomial is a fit of erfinv(x) / x in sqrt(4 - log(1 - x^2)) - 3.25, for all floats.
+RUSHLIGHT_INLINE V erfinv(V x) {
+  const V t = sqrt(4.0 - rough_log((1.0 - x) * (1.0 + x))) - 3.25;
+  const V inside =
+      x * polynomial(t, 0x1.32c79486ee442p+1, 0x1.4052c46e12f73p+0, -0x1.1beb510cf6507p-4,
+                     -0x1.6993e70a888cfp-8, 0x1.0cf7a50a23b4bp-5, -0x1.d977b4f86f28fp-6,
+                     0x1.69354b17a921ap-7, 0x1.ab2ee8080d869p-9, -0x1.c786d28407dcep-8,
+                     0x1.f600e762aef1ep-9, 0x1.85fd8301a2f8ap-13, -0x1.05809b84716e7p-9,
+                     0x1.2b5feaf446461p-10, 0x1.8fd922ba8a801p-12, -0x1.2212cd5e36b13p-11,
+                     -0x1.26ba3933a4e10p-18, 0x1.04ffee27a56abp-13, -0x1.abe9977bf9880p-18,
+                     -0x1.9013e89c95458p-17);
+  return select(abs(x) < 1.0, inside, select(abs(x) == 1.0, x * kInfinity, V(NAN)));
+}
+
+// Stirling's series, from further right. It cancels near the zeros, which go to the C library.
+RUSHLIGHT_INLINE V lgamma(V x) {
+  V z = x;
+  V skipped = 1.0;
+#pragma GCC unroll 7
+  for (int k = 0; k < 7; ++k, z = z + 1.0) skipped = skipped * z;
+  const V step = 1.0 / z;
+  const V series = step * polynomial(step * step, 1.0 / 12, -1.0 / 360, 1.0 / 1260, -1.0 / 1680,
+                                     1.0 / 1188, -691.0 / 360360);
+  constexpr double kLogRootOfTwoPi = 0.91893853320467274;
+  const V result = multiply_add(z - 0.5, xsimd::log(z.lanes), kLogRootOfTwoPi - z) +
+                   (series - xsimd::log(skipped.lanes));
+  const auto holds = x > 0.0 && x < kInfinity && abs(result) > 1e-4;
+  return xsimd::all(holds) ? result : select(holds, result, RUSHLIGHT_ISA::lgamma(x));
 }
 
 }  // namespace wide
@@ -150,26 +225,17 @@ RUSHLIGHT_UNARY(atan)
 RUSHLIGHT_UNARY(atanh)
 RUSHLIGHT_UNARY(cosh)
 RUSHLIGHT_UNARY(erfc)
-RUSHLIGHT_UNARY(exp2)
 RUSHLIGHT_UNARY(log10)
 RUSHLIGHT_UNARY(log2)
 RUSHLIGHT_UNARY(sinh)
 RUSHLIGHT_BINARY(atan2)
 RUSHLIGHT_BINARY(hypot)
-RUSHLIGHT_FROM_C(erf)
+RUSHLIGHT_FROM_C(exp2)
 RUSHLIGHT_FROM_C(tan)
 #undef RUSHLIGHT_BINARY
 #undef RUSHLIGHT_UNARY
 #undef RUSHLIGHT_FROM_C
 
 RUSHLIGHT_INLINE Vec<float> tan(Vec<float> x) { return sin(x) / cos(x); }
-
-// Plain lgamma writes the sign to a global variable, for which threads would race.
-RUSHLIGHT_INLINE Vec<double> lgamma(Vec<double> x) {
-  return each_lane(x, x, [](double a, double) {
-    int sign = 0;
-    return ::lgamma_r(a, &sign);
-  });
-}
 
 }  // namespace rushlight::cpu::RUSHLIGHT_ISA

@@ -62,6 +62,13 @@ RUSHLIGHT_INLINE Vec<T> power_of_two(Vec<T> n) {
   return shift_left(n + (FloatFacts<T>::kRounder + (Limits::max_exponent - 1)), Limits::digits - 1);
 }
 
+/// Whether `multiply_add` rounds once.
+#if RUSHLIGHT_ISA_LEVEL >= 1 || defined(__aarch64__)
+inline constexpr bool kFuses = true;
+#else
+inline constexpr bool kFuses = false;
+#endif
+
 /// The whole number nearest to x * scale, which must be small.
 template <class T>
 RUSHLIGHT_INLINE Vec<T> round_scaled(Vec<T> x, T scale) {
@@ -90,14 +97,22 @@ RUSHLIGHT_INLINE Vec<T> saturate(Vec<T> x, T limit) {
   return xsimd::min(xsimd::max(x.lanes, Batch<T>(-limit)), Batch<T>(limit));
 }
 
+/// (1 + excess) * 2^n, which reaches both the subnormals and the largest finite numbers.
 template <class T>
-RUSHLIGHT_INLINE Vec<T> exp(Vec<T> x) {
-  const auto [n, excess] =
-      split_exp<FloatFacts<T>::kExpTerms>(saturate(x, FloatFacts<T>::kExpLimit));
-  // Scaling in two steps reaches both the subnormals and the largest finite numbers.
+RUSHLIGHT_INLINE Vec<T> joined(SplitExp<T> parts) {
+  const auto [n, excess] = parts;
+#if RUSHLIGHT_ISA_LEVEL == 2
+  return times_power_of_two((excess + T(1)).lanes, n.lanes);
+#else
   const Vec<T> half = round_scaled(n, T(0.5));
   const Vec<T> scale = power_of_two(half);
   return multiply_add(excess, scale, scale) * power_of_two(n - half);
+#endif
+}
+
+template <class T>
+RUSHLIGHT_INLINE Vec<T> exp(Vec<T> x) {
+  return joined(split_exp<FloatFacts<T>::kExpTerms>(saturate(x, FloatFacts<T>::kExpLimit)));
 }
 
 template <class T>
@@ -120,6 +135,13 @@ RUSHLIGHT_INLINE Vec<double> log(Vec<double> x) {
 
 template <class T>
 RUSHLIGHT_INLINE Vec<T> fmod(Vec<T> a, Vec<T> b) {
+  // While the quotient is a small whole number, the fused step is exact. It may be one too large.
+  const Vec<T> whole = trunc(abs(a) / abs(b));
+  if (kFuses && xsimd::all(whole < FloatFacts<T>::kRounder / 2 &&
+                           abs(b) < std::numeric_limits<T>::infinity())) {
+    const Vec<T> rest = multiply_add(-whole, abs(b), abs(a));
+    return copysign(select(rest < T(0), rest + abs(b), rest), a);
+  }
   return each_lane(a, b, [](double x, double y) { return std::fmod(x, y); });
 }
 
@@ -199,11 +221,38 @@ RUSHLIGHT_INLINE Vec<float> wave(Vec<float> angle) {
 RUSHLIGHT_INLINE Vec<float> sin(Vec<float> x) { return wave<false>(x); }
 RUSHLIGHT_INLINE Vec<float> cos(Vec<float> x) { return wave<true>(x); }
 
-RUSHLIGHT_INLINE Vec<double> sin(Vec<double> angle) {
-  return each_lane(angle, angle, [](double x, double) { return std::sin(x); });
+/// The same of doubles. The angle less its quarter turns is kept as the sum of two.
+template <bool kCosine>
+RUSHLIGHT_INLINE Vec<double> wave(Vec<double> angle) {
+  using V = Vec<double>;
+  constexpr double kReach = 0x1p20;
+  const auto slowly = [&] {
+    return each_lane(angle, angle,
+                     [](double x, double) { return kCosine ? std::cos(x) : std::sin(x); });
+  };
+  if (!kFuses) return slowly();
+  const V turns = round_scaled(angle, 2 * std::numbers::inv_pi);
+  const V rough = multiply_add(turns, -0x1.921fb54442d18p+0, angle);
+  const V excess = turns * 0x1.1a62633145c07p-54;
+  const V r = rough - excess;
+  const V rest =
+      multiply_add(turns, 0x1.f1976b7ed8fbcp-110,
+                   ((rough - r) - excess) - multiply_add(turns, 0x1.1a62633145c07p-54, -excess));
+  const V z = r * r;
+  const V near_one = multiply_add(z, -0.5, 1.0);
+  const V sine = r + multiply_add(-(r * z), factorial_series<3, 17, 2>(-z), rest * near_one);
+  const V cosine = near_one + (multiply_add(r * -0.5, r, 1.0 - near_one) +
+                               multiply_add(z * z, factorial_series<4, 18, 2>(-z), -(r * rest)));
+  const V quarter = turns + (FloatFacts<double>::kRounder + (kCosine ? 1 : 0));
+  const auto is_odd = copysign(V(1.0), shift_left(quarter, 63)) < 0.0;
+  const V near =
+      select(is_odd, cosine, sine).lanes ^ (shift_left(quarter, 62).lanes & Batch<double>(-0.0));
+  const V result = kCosine ? near : select(angle == 0.0, angle, near);
+  const auto far = abs(angle) > kReach;
+  return xsimd::any(far) ? select(far, slowly(), result) : result;
 }
-RUSHLIGHT_INLINE Vec<double> cos(Vec<double> angle) {
-  return each_lane(angle, angle, [](double x, double) { return std::cos(x); });
-}
+
+RUSHLIGHT_INLINE Vec<double> sin(Vec<double> x) { return wave<false>(x); }
+RUSHLIGHT_INLINE Vec<double> cos(Vec<double> x) { return wave<true>(x); }
 
 }  // namespace rushlight::cpu::RUSHLIGHT_ISA

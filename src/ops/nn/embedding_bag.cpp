@@ -2,6 +2,7 @@
 #include <rushlight/sorting.h>
 #include <rushlight/statistics.h>
 
+#include "core/fused/mixing.h"
 #include "ops/nn/embedding.h"
 #include "ops/support/recompute.h"
 
@@ -53,9 +54,31 @@ struct BagContents {
   Tensor sizes;  // a column
 };
 
+// Undefined if no kernel serves, or if an index is out of range.
+BagContents sum_by_kernel(const Bags& bags, const Tensor& weight, const Tensor& scales) {
+  const MixingKernels* kernels = backend_of(weight).fused().mixing;
+  if (kernels == nullptr || compute_dtype(weight.dtype()) != weight.dtype() ||
+      !weight.is_contiguous() || weight.numel() == 0 || bags.rows.numel() == 0 || bags.count == 0 ||
+      bags.padding)
+    return {};
+  const Tensor rows = duplicate(bags.rows, int64);  // which no other thread can change
+  if (min(rows) < 0 || max(rows) >= weight.size(0)) return {};
+  const Tensor bounds =
+      constant_pad_nd(bags.starts, {0, bags.count + 2 - bags.starts.numel()}, rows.numel())
+          .clamp_(0, rows.numel());
+  const Tensor sums = empty({1, bags.count + 1, bags.width}, weight.options());
+  kernels->mix(sums, unsqueeze(weight, 0),
+               {bounds, rows, scales.defined() ? scales.contiguous() : scales});
+  return {squeeze(sums, 0), unsqueeze(diff(bounds), 1)};
+}
+
 // Includes the last bag, and has no history.
 BagContents pool_bags(const Bags& bags, const Tensor& weight, const Tensor& scales, Reduction how) {
   const no_grad guard;
+  if (BagContents sums =
+          how == Reduction::Sum ? sum_by_kernel(bags, weight, scales) : BagContents();
+      sums.values.defined())
+    return sums;
   const TensorOptions wide{compute_dtype(weight.dtype()), weight.device()};
   BagContents pooled{
       full({bags.count + 1, bags.width}, how == Reduction::Sum ? 0 : -kInfinity, wide),

@@ -60,6 +60,28 @@ Tensor marked_rows(const Tensor& rows, const Tensor& mask) {
   return parts.size() == 1 ? parts[0] : cat(parts);
 }
 
+// Which of the integers from `least` on are present.
+struct Presence {
+  Tensor marks;
+  int64_t least = 0;
+};
+
+// It has no marks unless these are many integers that lie close together, which need no sorting.
+Presence presence_of(const Tensor& values) {
+  constexpr int64_t kMany = 1024;
+  if (values.numel() < kMany || (values.dtype() != int64 && values.dtype() != int32) ||
+      values.is_meta())
+    return {};
+  const auto least = min(values).item<int64_t>();
+  const auto span = static_cast<uint64_t>(max(values).item<int64_t>() - least);
+  if (span >= static_cast<uint64_t>(4 * values.numel())) return {};
+  const Tensor marks = zeros(static_cast<int64_t>(span) + 1, {bool_, values.device()});
+  Blocks(values).each([&](const Block& block) {
+    index_fill(marks, 0, flatten(block.of(values).long_() - least), true, Into::self(marks));
+  });
+  return {marks, least};
+}
+
 // The inverse and the counts are left undefined unless they are wanted.
 template <bool kSorts>
 Unique distinct(const Tensor& input, std::optional<int64_t> dim, bool with_inverse,
@@ -78,11 +100,16 @@ Unique distinct(const Tensor& input, std::optional<int64_t> dim, bool with_inver
     fail(op, ": cannot compare the slices of a tensor of shape ", input.shape(),
          ", which are empty");
 
+  if (const auto [marks, least] =
+          kSorts && !dim && !with_inverse && !with_counts ? presence_of(items) : Presence();
+      marks.defined())
+    return {(where(marks)[0] + least).to(input.dtype()), {}, {}};
   const Tensor order = kSorts ? lexical_order(reshape(items, {count, -1})) : Tensor();
   const Tensor sorted = kSorts ? index_select(items, 0, order) : items;
   const Tensor rows = reshape(sorted, {count, -1});
-  const Tensor is_new =
-      cat({ones(1, {bool_, input.device()}), any(rows[Slice{1}] != rows[Slice{0, -1}], 1)});
+  const Tensor differs = rows[Slice{1}] != rows[Slice{0, -1}];
+  const Tensor is_new = cat({ones(1, {bool_, input.device()}),
+                             rows.size(1) == 1 ? squeeze(differs, 1) : any(differs, 1)});
   Unique result{movedim(marked_rows(sorted, is_new), int64_t{0}, axis).contiguous(), {}, {}};
   if (with_inverse) {
     const Tensor groups = cumsum(is_new, 0).sub_(1);
@@ -163,7 +190,12 @@ Tensor isin(const Operand& elements, const Operand& test_elements) {
   }
   const DType dtype = result_type({elements, test_elements});
   const Tensor wanted = elements.tensor().detach().to(dtype);
-  const Tensor known = sort(flatten(test_elements.tensor().detach().to(dtype))).values;
+  const Tensor tests = flatten(test_elements.tensor().detach().to(dtype));
+  if (const auto [marks, least] = presence_of(tests); marks.defined()) {
+    const Tensor nearest = clamp(wanted, least, least + marks.numel() - 1);
+    return take(marks, nearest.long_() - least) & (nearest == wanted);
+  }
+  const Tensor known = sort(tests).values;
   if (known.numel() == 0) return zeros_like(wanted, {bool_});
   const Tensor places = clamp(flatten(searchsorted(known, wanted)), {}, known.numel() - 1);
   return view(take_unchecked(known, 0, places), wanted.shape()) == wanted;

@@ -105,9 +105,8 @@ Tensor polar(const Tensor& abs, const Tensor& angle) {
 Tensor angle(const Tensor& input, Into into) {
   if (input.is_complex()) return atan2(imag(input), real(input), into);
   static constexpr Pointwise op{
-      "angle", scalar::id<scalar::Atan2>, Promotion::ToFloat, "AngleBackward0", {kFlat, kFlat}};
-  // Adding zero turns -0.0, whose angle is 0, into 0.0.
-  return apply(op, {0, input + 0.0}, into);
+      "angle", scalar::id<scalar::RealAngle>, Promotion::ToFloat, "AngleBackward0", {kFlat}};
+  return apply(op, {input}, into);
 }
 
 Tensor adjoint(const Tensor& input) { return conj(input.mT()); }

@@ -106,7 +106,12 @@ bool allclose(const Tensor& input, const Tensor& other, double rtol, double atol
 bool equal(const Tensor& input, const Tensor& other) {
   if (input.is_quantized() || other.is_quantized()) return quantized::equal(input, other);
   check_same_device("equal", backend_of(input), other);
-  return input.shape() == other.shape() && all(input == other).item<bool>();
+  if (input.shape() != other.shape()) return false;
+  // Large tensors that differ mostly do so from the start.
+  constexpr int64_t kLarge = 32768;
+  const auto first_of = [](const Tensor& x) { return alias(x, {{}, {}, x.storage_offset()}); };
+  if (input.numel() >= kLarge && !(first_of(input) == first_of(other)).item<bool>()) return false;
+  return all(input == other).item<bool>();
 }
 
 bool Tensor::allclose(const Tensor& other, double rtol, double atol, bool equal_nan) const {

@@ -74,7 +74,14 @@ Tensor addcdiv(const Tensor& input, const Tensor& tensor1, const Tensor& tensor2
          "); convert one with float()");
   const DType dtype = result_type({input, tensor1, tensor2});
   check_factor("addcdiv", value, dtype);
-  if (!is_half(dtype)) return add(input, (tensor1.to(dtype) * value / tensor2).to(dtype), 1, into);
+  static constexpr Pointwise op{"addcdiv",
+                                id<scalar::AddQuotient>,
+                                Numeric,
+                                "AddcdivBackward0",
+                                {kUnchanged, RUSHLIGHT_PARTIAL(kC, g / v.c),
+                                 RUSHLIGHT_PARTIAL(kB | kC, -g * (like_grad(v.b, g) / v.c / v.c))}};
+  if (value.equals(1)) return apply(op, {input, tensor1, tensor2}, into);
+  if (!is_half(dtype)) return apply(op, {input, tensor1.to(dtype) * value, tensor2}, into);
   return compose("addcdiv", input, into, [&](const Operand& x) {
     return addcdiv(widened(x.tensor().to(dtype)), widened(tensor1), widened(tensor2), value)
         .to(dtype);
@@ -105,10 +112,11 @@ Tensor nan_to_num(const Tensor& input, std::optional<double> nan, std::optional<
     return view_as_complex(nan_to_num(view_as_real(input), nan, posinf, neginf).contiguous());
   if (!input.is_floating_point()) return input.clone();
   const double largest = largest_finite(input.dtype());
-  const Tensor bounded = !posinf && !neginf && !should_record(input)
-                             ? clamp(input, -largest, largest)
-                             : where(input == HUGE_VAL, posinf.value_or(largest),
-                                     where(input == -HUGE_VAL, neginf.value_or(-largest), input));
+  static constexpr Pointwise op{"nan_to_num", id<scalar::NanToNum>, Common};
+  if (!posinf && !neginf && !should_record(input))
+    return apply(op, {input, nan.value_or(0), largest});
+  const Tensor bounded = where(input == HUGE_VAL, posinf.value_or(largest),
+                               where(input == -HUGE_VAL, neginf.value_or(-largest), input));
   return where(isnan(input), nan.value_or(0), bounded);
 }
 

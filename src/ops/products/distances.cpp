@@ -1,4 +1,6 @@
 // The distances between all pairs of points.
+#include "core/fused/distances.h"
+
 #include <rushlight/functional.h>
 #include <rushlight/matmul.h>
 #include <rushlight/statistics.h>
@@ -137,10 +139,30 @@ void differentiate_strips(Backward& pass, double p) {
   });
 }
 
+// Undefined if no kernel serves. Without a second set, it gives those of pdist.
+Tensor by_kernel(IntList shape, const Tensor& x1, const Tensor& x2, double p) {
+  const DistanceKernels* kernels = backend_of(x1).fused().distances;
+  const Tensor& others = x2.defined() ? x2 : x1;
+  if (kernels == nullptr || should_record(x1, others) || (p != 1 && p != 2 && p != HUGE_VAL) ||
+      others.device() != x1.device() || x1.numel() == 0 || others.numel() == 0 ||
+      others.size(-2) < 8 ||
+      x1.shape().first(x1.dim() - 2) != others.shape().first(others.dim() - 2))
+    return {};
+  const auto stacked = [](const Tensor& x) {
+    return view(contiguous_as(x.detach(), float64), {-1, x.size(-2), x.size(-1)});
+  };
+  const Tensor result = empty(shape, {compute_dtype(x1.dtype()), x1.device()});
+  const Metric metric = p == 1 ? Metric::Manhattan : Metric::Euclidean;
+  kernels->measure(result, stacked(x1), stacked(others.mT()),
+                   p == HUGE_VAL ? Metric::Chebyshev : metric, !x2.defined());
+  return result.to(x1.dtype());
+}
+
 }  // namespace
 
 Tensor cdist(const Tensor& x1, const Tensor& x2, double p) {
   const Dims pairs = checked_pairs(x1, x2, p);
+  if (Tensor result = by_kernel(pairs, x1, x2, p); result.defined()) return result;
   if (x1.size(-1) == 0) p = 1;  // points without coordinates are no distance apart
   const auto distances = [p](const Tensor& a, const Tensor& b) { return norm(a - b, p, -1); };
   // Each coordinate has a difference, and a power of that.
@@ -154,9 +176,11 @@ Tensor functional::pdist(const Tensor& input, double p) {
   if (input.dim() != 2 || !input.is_floating_point() || !(p >= 0))
     fail("pdist: needs a floating-point matrix and p >= 0, not ", input.dtype(), input.shape(),
          " and ", p);
+  const int64_t count = input.size(0);
+  if (Tensor result = by_kernel(count * (count - 1) / 2, input, {}, p); result.defined())
+    return result;
   const Blocks strips = strips_of(input);
   if (strips.is_single()) return strip_distances(input, {}, p);
-  const int64_t count = input.size(0);
   Tensor result = empty(count * (count - 1) / 2, input.options());
   strips.each([&](const Block& strip) {
     pairs_of(strip, result, count).copy_(strip_distances(input.detach(), strip, p));

@@ -30,6 +30,15 @@ ValuesIndices running_extreme(const char* op, Reduction reduction, const Tensor&
                               const char* node) {
   check_real(op, input);
   const int64_t axis = wrap_dim(op, dim, input.dim());
+  if (input.dim() > 0 && input.numel() > 0 && input.is_floating_point() && !should_record(input)) {
+    const Dims sizes{input.shape().first(axis).numel(), input.size(axis), -1};
+    ValuesIndices result{empty(input.shape(), input.options()),
+                         empty(input.shape(), {int64, input.device()})};
+    if (backend_of(input).scan_extremes(reduction, view(result.values, sizes),
+                                        view(result.indices, sizes),
+                                        view(input.contiguous(), sizes)))
+      return result;
+  }
   const Tensor is_record =
       (input == running(op, reduction, input, axis, input.dtype())) | isnan(input);
   const Tensor indices =

@@ -106,13 +106,10 @@ std::pair<Tensor, Tensor> std_mean(const Tensor& input, DimList dim, double corr
 
 Tensor nansum(const Tensor& input, DimList dim, bool keepdim, std::optional<DType> dtype) {
   if (!is_inexact(input.dtype())) return sum(input, dim, keepdim, dtype);
-  const auto numbers = [](const Tensor& x) { return where(isnan(x), 0, x); };
-  const DType result = dtype.value_or(input.dtype());
-  if (should_record(input) || !is_floating_point(result) || input.is_complex())
-    return sum(numbers(input), dim, keepdim, dtype);
-  return sum_of_terms("nansum", input, Reduced("nansum", input, dim, keepdim),
-                      [&](const Block& block) { return numbers(block.of(input)).to(result); })
-      .to(result);
+  if (should_record(input) || dtype.value_or(input.dtype()) != input.dtype() || input.is_complex())
+    return sum(where(isnan(input), 0, input), dim, keepdim, dtype);
+  return reduce("nansum", Reduction::SumOfNumbers, input, Reduced("nansum", input, dim, keepdim),
+                input.dtype(), 0);
 }
 
 Tensor nanmean(const Tensor& input, DimList dim, bool keepdim, std::optional<DType> dtype) {

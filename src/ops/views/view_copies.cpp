@@ -105,7 +105,10 @@ void register_view_copies(OpTable& table) {
             kBoth, "A copy with src in place of what as_strided would view.");
   table.add(
       "fill(input, value)",
-      [](const Tensor& input, const Operand& value) { return input.clone().fill_(value); },
+      [](const Tensor& input, const Operand& value) {
+        return (should_record(input) || input.is_quantized() ? input.clone() : empty_like(input))
+            .fill_(value);
+      },
       kFunction, "A copy with every element set to one value.");
 }
 

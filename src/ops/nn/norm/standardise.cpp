@@ -113,19 +113,14 @@ Tensor composed_channels(const Tensor& input, const Affine& affine, Grouping gro
   return finished(y, affine, {x.size(1), x.size(2), 1}, input);
 }
 
-Tensor channels_forward(const Tensor& input, const Affine& affine, const ChannelPlan& plan,
-                        double eps, Moments& moments) {
-  const no_grad guard;
-  const NormKernels& kernels = *kernels_for(input);
-  const DType dtype = compute_dtype(input.dtype());
-  const Tensor x = packed(input, dtype, plan.format);
-  if (!moments.mean.defined()) {
-    const Tensor both =
-        allocate("a norm", backend_of(x), {2, plan.shape[0], plan.shape[1], 1}, dtype);
-    kernels.moments(both, x, plan.by_group);
-    moments = {both[0], both[1]};
-  }
-  const Tensor table = plan.table(3, x);
+// What `combine` takes to standardise each channel of each sample.
+Tensor coefficients_for(const Tensor& x, const Affine& affine, const ChannelPlan& plan, double eps,
+                        const Moments& moments) {
+  const DType dtype = x.dtype();
+  Tensor table = plan.table(3, x);
+  if (kernels_for(x)->prepare(table, packed(moments.mean, dtype), packed(moments.variance, dtype),
+                              packed(affine.weight, dtype), packed(affine.bias, dtype), eps))
+    return table;
   const Tensor inverse_deviation = (moments.variance + eps).rsqrt_();
   table[0].copy_(moments.mean);
   if (affine.weight.defined()) {
@@ -134,8 +129,47 @@ Tensor channels_forward(const Tensor& input, const Affine& affine, const Channel
     table[1].copy_(inverse_deviation);
   }
   affine.bias.defined() ? table[2].copy_(plan.per_channel(affine.bias, dtype)) : table[2].zero_();
+  return table;
+}
+
+// Group norm with the channels last, a sample at a time. A group's moments follow from its
+// channels'.
+Tensor groups_of_pixels(const Tensor& x, const Affine& affine, const ChannelPlan& plan, double eps,
+                        Moments& moments) {
+  const NormKernels& kernels = *kernels_for(x);
+  const Sets pixels{x.shape().after(2).numel(), x.size(1), 1};
+  const Tensor each = empty({plan.shape[0], 2, plan.shape[1], plan.shape[2]}, x.options());
+  for (int64_t sample = 0; sample < x.size(0); ++sample)
+    kernels.moments(each[sample], x[sample], pixels);
+  const auto [between, centre] = var_mean(select(each, 1, 0), 2, 0, true);
+  moments = {centre, mean(select(each, 1, 1), 2, true).add_(between)};
+  const Tensor tables =
+      transpose(coefficients_for(x, affine, plan, eps, moments), 0, 1).contiguous();
+  Tensor result = empty_like(x);
+  for (int64_t sample = 0; sample < x.size(0); ++sample)
+    kernels.combine(result[sample], x[sample], {}, tables[sample], pixels);
+  return result;
+}
+
+Tensor channels_forward(const Tensor& input, const Affine& affine, const ChannelPlan& plan,
+                        double eps, Moments& moments) {
+  const no_grad guard;
+  const NormKernels& kernels = *kernels_for(input);
+  const DType dtype = compute_dtype(input.dtype());
+  constexpr int64_t kRepaysCalls = int64_t{1} << 15;
+  if (const MemoryFormat own = suggested_format(input.geometry());
+      own != plan.format && input.device() == kCpu && input.numel() / input.size(0) >= kRepaysCalls)
+    return groups_of_pixels(packed(input, dtype, own), affine, plan, eps, moments)
+        .to(input.dtype());
+  const Tensor x = packed(input, dtype, plan.format);
+  if (!moments.mean.defined()) {
+    const Tensor both =
+        allocate("a norm", backend_of(x), {2, plan.shape[0], plan.shape[1], 1}, dtype);
+    kernels.moments(both, x, plan.by_group);
+    moments = {both[0], both[1]};
+  }
   const Tensor result = plan.allocate_like(x);
-  kernels.combine(result, x, {}, table, plan.by_channel);
+  kernels.combine(result, x, {}, coefficients_for(x, affine, plan, eps, moments), plan.by_channel);
   return result.to(input.dtype());
 }
 

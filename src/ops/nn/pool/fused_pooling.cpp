@@ -3,14 +3,21 @@
 namespace rushlight::functional {
 namespace {
 
-// Runs `kernel(kernels, to, from)` on contiguous tensors of the arithmetic's dtype.
+Tensor allocate_in(Backend& backend, IntList shape, DType dtype, MemoryFormat format) {
+  return allocate("pooling", backend, {shape.copy(), strides_in_format("pooling", shape, format)},
+                  dtype);
+}
+
+// Runs `kernel(kernels, to, from)` on tensors of the arithmetic's dtype, in the layout `own`.
 template <class Kernel>
-Tensor run(const Tensor& source, IntList shape, MemoryFormat format, const Kernel& kernel) {
+Tensor run(const Tensor& source, IntList shape, MemoryFormat own, MemoryFormat format,
+           const Kernel& kernel) {
   const DType dtype = compute_dtype(source.dtype());
   Backend& backend = backend_of(source);
-  Tensor result = allocate("pooling", backend, shape, dtype);
-  kernel(*backend.fused().pooling, result, contiguous_as(source, dtype));
-  if (dtype == source.dtype() && format == contiguous_format) return result;
+  Tensor result = allocate_in(backend, shape, dtype, own);
+  const bool is_ready = source.dtype() == dtype && source.is_contiguous(own);
+  kernel(*backend.fused().pooling, result, is_ready ? source : duplicate(source, dtype, own));
+  if (dtype == source.dtype() && format == own) return result;
   return duplicate(result, source.dtype(), format);
 }
 
@@ -28,6 +35,11 @@ FusedPooling::FusedPooling(const Tensor& input, IntList stops)
       format_(input.dim() == rank_ + 2 ? suggested_format(input.geometry()) : contiguous_format) {
   for (int64_t i = 0; i < rank_; ++i)
     pool_.axes[3 - rank_ + i] = {.input = input.size(i - rank_), .output = stops[i], .size = 0};
+  constexpr int64_t kFewestChannels = 4;
+  constexpr int64_t kLargestPlane = int64_t{1} << 24;  // whose places are exact as floats
+  if (format_ != contiguous_format && input.size(1) >= kFewestChannels &&
+      pool_.inputs() <= kLargestPlane && backend_of(input).fused().pooling->takes_channels_last())
+    pool_.channels = input.size(1);
 }
 
 FusedPooling::FusedPooling(const Tensor& input, const Windows& windows, bool counts_padding,
@@ -48,9 +60,9 @@ ValuesIndices FusedPooling::maxima(const Tensor& input, bool with_indices) const
   const bool records = should_record(input);
   Tensor indices;
   if (with_indices || records)
-    indices = allocate("pooling", backend_of(input), output_shape_, int64);
+    indices = allocate_in(backend_of(input), output_shape_, int64, kernel_format());
   const MemoryFormat format = result_format(true);
-  Tensor result = run(input, output_shape_, format,
+  Tensor result = run(input, output_shape_, kernel_format(), format,
                       [&](const PoolingKernels& kernels, const Tensor& to, const Tensor& from) {
                         kernels.maximum(to, indices, from, pool_);
                       });
@@ -65,7 +77,7 @@ ValuesIndices FusedPooling::maxima(const Tensor& input, bool with_indices) const
 }
 
 Tensor FusedPooling::averages(const Tensor& input) const {
-  Tensor result = run(input, output_shape_, result_format(false),
+  Tensor result = run(input, output_shape_, kernel_format(), result_format(false),
                       [&](const PoolingKernels& kernels, const Tensor& to, const Tensor& from) {
                         kernels.average(to, from, pool_);
                       });
@@ -74,7 +86,7 @@ Tensor FusedPooling::averages(const Tensor& input) const {
 }
 
 Tensor FusedPooling::spread(const Tensor& grad, const Tensor& indices) const {
-  Tensor result = run(grad, input_shape_, format_,
+  Tensor result = run(grad, input_shape_, kernel_format(), format_,
                       [&](const PoolingKernels& kernels, const Tensor& to, const Tensor& from) {
                         kernels.backward(to, from, indices, pool_);
                       });

@@ -22,6 +22,9 @@ class FusedPooling {
  private:
   /// The input's gradient: each output's goes to its index, or without any is shared evenly.
   [[nodiscard]] Tensor spread(const Tensor& grad, const Tensor& indices) const;
+  [[nodiscard]] MemoryFormat kernel_format() const {
+    return pool_.channels > 1 ? format_ : contiguous_format;
+  }
   [[nodiscard]] MemoryFormat result_format(bool of_maxima) const;
   [[nodiscard]] const char* node_name(bool of_maxima) const;
 

@@ -1,6 +1,8 @@
 // Resizing images, an axis at a time.
 #include <cmath>
+#include <numeric>
 
+#include "core/fused/mixing.h"
 #include "ops/nn/windows.h"
 
 namespace rushlight::functional {
@@ -98,17 +100,47 @@ double round_to_fixed_point(Taps& taps) {
   return unit;
 }
 
+// The taps as a sparse matrix, with a row for each output; or transposed, for each of `size`
+// inputs.
+Mixture mixture_of(const Taps& taps, int64_t size, bool is_transposed, DType dtype) {
+  const auto each = [&](const auto& visit) {
+    for (int64_t position = 0; position < taps.count; ++position) {
+      for (size_t tap = 0; tap < taps.places.size(); ++tap) {
+        const int64_t place = taps.places[tap][position];
+        if (const double weight = taps.weights[tap][position]; weight != 0)
+          is_transposed ? visit(place, position, weight) : visit(position, place, weight);
+      }
+    }
+  };
+  std::vector<int64_t> starts((is_transposed ? size : taps.count) + 1);
+  each([&](int64_t row, int64_t, double) { ++starts[row + 1]; });
+  std::partial_sum(starts.begin(), starts.end(), starts.begin());
+  std::vector<int64_t> next = starts;
+  std::vector<int64_t> places(starts.back());
+  std::vector<double> weights(starts.back());
+  each([&](int64_t row, int64_t column, double weight) {
+    places[next[row]] = column;
+    weights[next[row]++] = weight;
+  });
+  return {tensor(starts, {.device = kCpu}), tensor(places, {.device = kCpu}),
+          tensor(weights, {dtype, kCpu})};
+}
+
 // The taps of one axis, as vectors on the device. There are none if the axis stays as it is.
 class AxisMap {
  public:
   AxisMap(const Resizing& how, int64_t size, int64_t count, double factor,
-          const TensorOptions& data)
-      : size_(size) {
+          const TensorOptions& data, const MixingKernels* kernels, bool is_transposed)
+      : size_(size), kernels_(kernels), is_transposed_(is_transposed) {
     const bool nearest = how.filter <= Filter::NearestExact;
     if (size == count && !nearest && factor == 0) return;
     const bool bytes = data.dtype == uint8;
     Taps taps = data.dtype == float32 || nearest ? taps_for<float>(how, size, count, factor)
                                                  : taps_for<double>(how, size, count, factor);
+    if (kernels_ != nullptr) {
+      mixture_ = mixture_of(taps, size, is_transposed, *data.dtype);
+      return;
+    }
     if (bytes && !nearest) unit_ = static_cast<int64_t>(round_to_fixed_point(taps));
     for (size_t tap = 0; tap < taps.places.size(); ++tap) {
       const std::vector<double>& weights = taps.weights[tap];
@@ -119,6 +151,17 @@ class AxisMap {
     }
   }
 
+  [[nodiscard]] Tensor operator()(const Tensor& input, int64_t dim) const {
+    if (!mixture_.starts.defined()) return is_transposed_ ? spread(input, dim) : apply(input, dim);
+    Dims shape = input.geometry().sizes;
+    shape[dim] = mixture_.starts.numel() - 1;
+    Tensor result = empty(shape, input.options());
+    const Dims sizes{input.shape().first(dim).numel(), -1, input.shape().after(dim + 1).numel()};
+    kernels_->mix(view(result, sizes), view(input.contiguous(), sizes), mixture_);
+    return result;
+  }
+
+ private:
   [[nodiscard]] Tensor apply(const Tensor& input, int64_t dim) const {
     if (taps_.empty()) return input;
     Tensor total;
@@ -150,7 +193,6 @@ class AxisMap {
     return total;
   }
 
- private:
   struct Tap {
     Tensor places;
     Tensor weights;  // undefined for the nearest pixel
@@ -159,6 +201,9 @@ class AxisMap {
 
   std::vector<Tap> taps_;
   int64_t size_;
+  const MixingKernels* kernels_;
+  bool is_transposed_;
+  Mixture mixture_;   // in place of the taps, if there is a kernel
   int64_t unit_ = 0;  // of the weights, for bytes
 };
 
@@ -206,18 +251,21 @@ struct Resize {
   [[nodiscard]] Tensor values(const Tensor& input) const {
     const int64_t rank = std::ssize(sizes);
     const DType dtype = input.dtype() == uint8 ? uint8 : compute_dtype(input.dtype());
+    const bool blends = how.filter >= Filter::Linear;
+    const bool mixes = (blends || is_transposed) && dtype != uint8 && input.numel() > 0;
+    const MixingKernels* kernels = mixes ? backend_of(input).fused().mixing : nullptr;
     std::vector<AxisMap> maps;
     maps.reserve(rank);
     for (int64_t axis = 0; axis < rank; ++axis)
       maps.emplace_back(how, sizes[axis], counts[axis], factors[axis],
-                        TensorOptions{dtype, input.device()});
+                        TensorOptions{dtype, input.device()}, kernels, is_transposed);
     // Channels that lie last stay there, and move together.
     const int64_t first = format == contiguous_format ? 2 : 1;
     const auto resized = [&](const Tensor& images) {
       Tensor x = (first == 2 ? images : movedim(images, 1, -1)).to(dtype);
       for (int64_t step = 0; step < rank; ++step) {
         const int64_t axis = is_transposed ? step : rank - 1 - step;
-        x = is_transposed ? maps[axis].spread(x, first + axis) : maps[axis].apply(x, first + axis);
+        x = maps[axis](x, first + axis);
       }
       return first == 2 ? x : movedim(x, -1, 1);
     };
@@ -225,10 +273,10 @@ struct Resize {
     DimSet spatial;
     for (int64_t axis = 0; axis < rank; ++axis) spatial.add(axis + 2);
     const IntList larger = IntList(shape).numel() > input.numel() ? IntList(shape) : input.shape();
-    const bool blends = how.filter >= Filter::Linear;
     const Blocks blocks(larger, blends ? spatial : DimSet::all(), input.device(),
                         larger.numel() + input.numel());
-    if (blocks.is_single()) {
+    // The kernel's only temporary is no larger than the result or the input.
+    if (blocks.is_single() || (kernels != nullptr && dtype == input.dtype())) {
       const Tensor result = resized(input).to(input.dtype()).contiguous(format);
       return may_overlap(result, input) ? result.clone() : alias(result);
     }

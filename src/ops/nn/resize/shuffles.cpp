@@ -9,6 +9,12 @@ Tensor shuffled(const Tensor& input, IntList split, IntList order, IntList merge
   const IntList lead = input.shape().first(input.dim() - 3);
   const Tensor parts = reshape(input, joined(lead, split));
   const Tensor moved = permute(parts, joined(dims_between(0, lead.rank()), order));
+  if (input.dim() == 4 && !should_record(input) && !input.is_quantized()) {
+    Tensor result =
+        empty(joined(lead, merged), input.options(), suggested_format(input.geometry()));
+    view(result, moved.shape()).copy_(moved);
+    return result;
+  }
   const Tensor result = view(moved.clone(contiguous_format), joined(lead, merged));
   return input.dim() == 4 ? in_form_of(input, result) : result;
 }

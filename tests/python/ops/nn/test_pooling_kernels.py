@@ -65,12 +65,14 @@ CASES = {
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_values_and_gradients(device, name):
+@pytest.mark.parametrize("channels_last", [False, True])
+def test_values_and_gradients(device, name, channels_last):
     op, plane, axes, reduce = CASES[name]
     exact = torch.tensor(
         sample((5, 7, *plane)), requires_grad=True
     )  # whole vectors of planes, and 3
-    x = exact.detach().to(device, torch.float32).requires_grad_()
+    x = exact.detach().to(device, torch.float32)
+    x = (x.movedim(1, -1).contiguous().movedim(-1, 1) if channels_last else x).requires_grad_()
     expected, y = pooled(exact, axes, reduce), op(x)
     grad = torch.tensor(sample(tuple(y.shape), seed=1))
     expected.backward(grad)

@@ -1,0 +1,107 @@
+// Weighted sums of rows, and distances.
+#include "cpu/fused/row_loops.h"
+#include "cpu/kernels/rows.h"
+
+namespace rushlight::cpu::RUSHLIGHT_ISA {
+namespace {
+
+// Calls `body.operator()<vectors>(first, left)` on runs of vectors that cover `length` elements.
+template <class T, class Body>
+RUSHLIGHT_INLINE void for_each_run(int64_t length, const Body& body) {
+  constexpr int64_t kLanes = Vec<T>::size;
+  int64_t at = 0;
+  for (; at + (8 * kLanes) <= length; at += 8 * kLanes) body.template operator()<8>(at, kLanes);
+  for (; at + (2 * kLanes) <= length; at += 2 * kLanes) body.template operator()<2>(at, kLanes);
+  for (; at < length; at += kLanes) body.template operator()<1>(at, length - at);
+}
+
+template <class T>
+RUSHLIGHT_INLINE void mix_row(T* out, const T* input, const MixJob& job, int64_t row,
+                              int64_t inner) {
+  const auto* weights = static_cast<const T*>(job.weights);
+  const int64_t begin = job.starts[row];
+  const int64_t end = job.starts[row + 1];
+  for_each_run<T>(inner, [&]<int64_t kVectors>(int64_t at, int64_t left) RUSHLIGHT_INLINE_LAMBDA {
+    Vec<T> sums[kVectors];
+    for (Vec<T>& sum : sums) sum = T(0);
+    for (int64_t entry = begin; entry < end; ++entry) {
+      const T weight = weights != nullptr ? weights[entry] : T(1);
+      if (weight == 0) continue;
+      const T* from = input + (job.places[entry] * inner) + at;
+#pragma GCC unroll 8
+      for (int64_t j = 0; j < kVectors; ++j)
+        sums[j] = multiply_add(weight, load_some(from + (j * Vec<T>::size), left), sums[j]);
+    }
+#pragma GCC unroll 8
+    for (int64_t j = 0; j < kVectors; ++j) store_some(out + at + (j * Vec<T>::size), left, sums[j]);
+  });
+}
+
+template <class T>
+void mix(const MixJob& given, int64_t begin, int64_t end) {
+  const MixJob job = given;
+  const T* input =
+      static_cast<const T*>(job.input) + (begin / job.outputs * job.inputs * job.inner);
+  for (int64_t index = begin, row = begin % job.outputs; index < end; ++index) {
+    mix_row(static_cast<T*>(job.out) + (index * job.inner), input, job, row, job.inner);
+    if (++row < job.outputs) continue;
+    row = 0;
+    input += job.inputs * job.inner;
+  }
+}
+
+template <class T>
+void mix_abreast(const MixJob& given, int64_t begin, int64_t end, void* room) {
+  constexpr int64_t kLanes = Vec<T>::size;
+  const MixJob job = given;
+  T* source = static_cast<T*>(room);
+  T* result = source + (job.inputs * kLanes);
+  for (; begin + kLanes <= end; begin += kLanes) {
+    transpose_into(source, kLanes, static_cast<const T*>(job.input) + (begin * job.inputs),
+                   job.inputs, kLanes, job.inputs);
+    for (int64_t row = 0; row < job.outputs; ++row)
+      mix_row(result + (row * kLanes), source, job, row, kLanes);
+    transpose_into(static_cast<T*>(job.out) + (begin * job.outputs), job.outputs, result, kLanes,
+                   job.outputs, kLanes);
+  }
+  mix<T>(job, begin * job.outputs, end * job.outputs);
+}
+
+template <Metric kMetric>
+void measure(double* out, const double* point, const double* others, int64_t coordinates,
+             int64_t count, int64_t stride) {
+  using V = Vec<double>;
+  for_each_run<double>(
+      count, [&]<int64_t kVectors>(int64_t at, int64_t left) RUSHLIGHT_INLINE_LAMBDA {
+        V totals[kVectors];
+        for (V& total : totals) total = 0.0;
+        for (int64_t i = 0; i < coordinates; ++i) {
+#pragma GCC unroll 8
+          for (int64_t j = 0; j < kVectors; ++j) {
+            const V gap = point[i] - load_some(others + (i * stride) + at + (j * V::size), left);
+            if (kMetric == Metric::Manhattan) totals[j] = totals[j] + abs(gap);
+            if (kMetric == Metric::Euclidean) totals[j] = multiply_add(gap, gap, totals[j]);
+            if (kMetric == Metric::Chebyshev)
+              totals[j] = scalar::Maximum::apply(totals[j], abs(gap));
+          }
+        }
+#pragma GCC unroll 8
+        for (int64_t j = 0; j < kVectors; ++j)
+          store_some(out + at + (j * V::size), left,
+                     kMetric == Metric::Euclidean ? sqrt(totals[j]) : totals[j]);
+      });
+}
+
+}  // namespace
+
+void install(RowLoops& table) {
+  table.mix[float32] = mix<float>;
+  table.mix[float64] = mix<double>;
+  table.mix_abreast[float32] = mix_abreast<float>;
+  table.mix_abreast[float64] = mix_abreast<double>;
+  table.measure[0] = measure<Metric::Manhattan>;
+  table.measure[1] = measure<Metric::Euclidean>;
+  table.measure[2] = measure<Metric::Chebyshev>;
+}
+
+}  // namespace rushlight::cpu::RUSHLIGHT_ISA
