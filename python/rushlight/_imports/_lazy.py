@@ -10,15 +10,16 @@ if TYPE_CHECKING:
 
 # The build writes `_lazy_names.pyi` from these two, for type checkers.
 SUBMODULES = """
-    __config__ _ops accelerator amp autograd backends compiler cpu cuda distributed distributions
-    fft func functional futures hub jit library linalg mps multiprocessing nn opencl optim overrides
-    profiler quasirandom random return_types safetensors serialization signal special storage
-    testing types utils version vision xpu
+    __config__ _ops accelerator amp ao autograd backends compiler cpu cuda distributed
+    distributions fft func functional futures hub jit library linalg mps multiprocessing nn opencl
+    optim overrides profiler quasirandom random return_types safetensors serialization signal
+    special storage testing types utils version vision xpu
 """
 MEMBERS = {
     "_ops": "Tag ops",
     "_core._queries": "_assert get_device_module is_storage typename",
     "_core._rarities": "get_device is_inference is_nonzero is_same_size is_signed",
+    "_core._script_object": "ScriptObject",
     "_core._settings": "set_default_tensor_type set_printoptions",
     "_core._type_info": "finfo iinfo",
     "_explain.graphs": "graph",
@@ -43,6 +44,8 @@ MEMBERS = {
         get_autocast_cpu_dtype get_autocast_dtype get_autocast_gpu_dtype is_autocast_cpu_enabled
         set_autocast_dtype set_autocast_enabled
     """,
+    "ao._groups": "QuantizedWeight",
+    "ao._quantize": "quantize",
     "backends._switches": """
         are_deterministic_algorithms_enabled get_float32_matmul_precision get_num_interop_threads
         is_deterministic_algorithms_warn_only_enabled set_float32_matmul_precision

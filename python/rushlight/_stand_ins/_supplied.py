@@ -33,9 +33,22 @@ MODULES = {
     "_dynamo.config": _COMPILING + "dynamo_config",
     "_inductor.config": _COMPILING + "inductor_config",
     "distributed.distributed_c10d": ".distributed",
+    "nn.quantized": ".ao.nn.quantized",
+    "nn.quantized.dynamic": ".ao.nn.quantized.dynamic",
     "profiler.profiler": ".profiler",
 }
 SUPPLIED: dict[str, dict[str, str]] = {
+    "ao.nn.quantized.dynamic.modules": {
+        ".ao.nn.quantized.dynamic:": "GRU GRUCell LSTM LSTMCell Linear RNNCell"
+    },
+    "ao.nn.quantized.modules": {".ao.nn.quantized:": "Embedding EmbeddingBag"},
+    "quantization": {
+        ".ao.quantization:": """
+            QConfig default_dynamic_qconfig float16_dynamic_qconfig
+            float_qparams_weight_only_qconfig get_default_dynamic_quant_module_mappings
+            per_channel_dynamic_qconfig quantize_dynamic
+        """
+    },
     "": {
         _ANSWERS + "rushlight": "torch _VF",
         _ANSWERS: """

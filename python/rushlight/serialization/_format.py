@@ -9,6 +9,7 @@ from typing import Any
 
 from rushlight import _C, _utils
 from rushlight._core import _dtypes, _typed_tensors, _types
+from rushlight._core._script_object import ScriptObject
 from rushlight._core._tensor import Tensor
 from rushlight.storage import TypedStorage, UntypedStorage
 from rushlight.torch_version import TorchVersion
@@ -77,6 +78,7 @@ BY_PATH: dict[str, object] = {
     "torch.storage.UntypedStorage": UntypedStorage,
     "torch.torch_version.TorchVersion": TorchVersion,
     "torch._C.Generator": _C.Generator,
+    "torch.ScriptObject": ScriptObject,
     "torch.Size": _C.Size,
     "torch.Tensor": Tensor,
     "torch.device": _types.device,

@@ -15,6 +15,7 @@ from typing import Any, ClassVar
 import rushlight
 from rushlight import _C, _utils
 from rushlight._core import _types
+from rushlight._core._script_object import ScriptObject
 from rushlight._core._tensor import Tensor
 from rushlight.serialization import _format, _limits
 from rushlight.serialization._archive import Container, LoadError
@@ -175,7 +176,7 @@ class _Restricted(_Trusting, _limits.Unpickler):
         if isinstance(target, _C.Generator) or self._is_allowed(type(target)):
             return
         # Classes, functions and dtypes are shared with the rest of the program.
-        if not isinstance(target, (OrderedDict, Counter, Tensor)):
+        if not isinstance(target, (OrderedDict, Counter, Tensor, ScriptObject)):
             raise self._refusal(f"it sets the state of an object of {type(target)}")
         if "__setstate__" in vars(target):
             raise self._refusal(f"it replaces a method of an object of {type(target)}")

@@ -1,0 +1,107 @@
+"""Rounds the weights of a model's linear layers, in place."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import TypeVar
+
+from rushlight import nn
+from rushlight.ao._groups import QuantizedWeight
+
+_Model = TypeVar("_Model", bound=nn.Module)
+_GROUP_GRANULE = 32
+_LARGEST_GROUP = 1 << 15
+_VOCABULARY = 4096  # a smaller table, such as one of positions, has little to save
+
+_Place = tuple[str, nn.Module, str]  # a parameter's path, its module, and its name there
+
+
+def _is_under(path: str, name: str) -> bool:
+    return f"{path}.".startswith(f"{name}.")
+
+
+def _is_wanted(places: list[_Place], kinds: tuple[type, ...]) -> bool:
+    modules = [module for _, module, name in places if name == "weight"]
+    tables = [module for module in modules if isinstance(module, nn.Embedding)]
+    if any(table.max_norm is not None for table in tables):  # which writes to its weight
+        return False
+    return any(isinstance(module, kinds) for module in modules) or any(
+        table.num_embeddings >= _VOCABULARY for table in tables
+    )
+
+
+def _replace(places: list[_Place], weight: QuantizedWeight) -> None:
+    """The first place owns it, so a tied weight is saved once."""
+    for index, (_, module, name) in enumerate(places):
+        if module._parameters.pop(name, None) is not None:
+            (vars(module) if index else module._modules)[name] = weight
+
+
+def quantize(
+    model: _Model,
+    bits: int = 8,
+    *,
+    group_size: int = 32,
+    exclude: Iterable[str] = (),
+    transposed: Iterable[type[nn.Module]] = (),
+) -> _Model:
+    """Rounds the weight of each Linear, and of each large Embedding, to 8 or 4 bits, in place.
+
+    Each `group_size` inputs of an output share a scale. `exclude` names modules to leave as they
+    are, with all that they hold. `transposed` adds types of layer that compute `input @ weight`.
+    The model is returned in evaluation mode, and can no longer be trained.
+    """
+    if not isinstance(model, nn.Module):
+        raise TypeError(f"quantize: needs an nn.Module, not {type(model).__name__}")
+    if type(bits) is not int or bits not in (4, 8):
+        raise ValueError(f"quantize: bits must be 8 or 4, not {bits!r}")
+    if (
+        type(group_size) is not int
+        or group_size % _GROUP_GRANULE
+        or not 0 < group_size <= _LARGEST_GROUP
+    ):
+        raise ValueError(
+            f"quantize: group_size must be a multiple of {_GROUP_GRANULE} up to {_LARGEST_GROUP},"
+            f" not {group_size!r}"
+        )
+    excluded, turned = [exclude] if isinstance(exclude, str) else list(exclude), tuple(transposed)
+    modules = dict(model.named_modules(remove_duplicate=False))
+    if unknown := [name for name in excluded if name not in modules]:
+        raise ValueError(f"quantize: exclude names {unknown}, which are not in named_modules()")
+    if any(isinstance(module, QuantizedWeight) for module in modules.values()):
+        raise ValueError("quantize: the model is quantized already; start from the original")
+
+    ties: dict[int, list[_Place]] = defaultdict(list)
+    for path, module in modules.items():
+        for name, parameter in module.named_parameters(recurse=False, remove_duplicate=False):
+            ties[id(parameter)].append((path, module, name))
+    chosen = [
+        places
+        for places in ties.values()
+        if _is_wanted(places, (nn.Linear, *turned))
+        and not any(_is_under(path, name) for path, _, _ in places for name in excluded)
+    ]
+    if not chosen:
+        raise ValueError(f"quantize: {type(model).__name__} has no Linear layer to quantize")
+    for (path, module, name), *_ in chosen:
+        _check(f"{path}.{name}".lstrip("."), module._parameters[name])
+    for places in chosen:
+        _, module, name = places[0]
+        weight, turns = module._parameters[name], isinstance(module, turned)
+        rounded = QuantizedWeight(weight.T if turns else weight, bits, group_size)
+        _replace(places, rounded.t() if turns else rounded)
+    return model.eval()
+
+
+def _check(path: str, weight: nn.Parameter) -> None:
+    """Nothing is changed until every weight has passed."""
+    if nn.parameter.is_lazy(weight):
+        raise ValueError(f"quantize: {path} has no values yet; run the model once first")
+    if weight.ndim != 2 or not weight.is_floating_point() or not weight.numel():
+        raise ValueError(
+            f"quantize: {path} is {weight.dtype} of shape {list(weight.shape)}, and not a matrix"
+            " of floats; put its module in `exclude`"
+        )
+    if not weight.is_meta and not all(x.float().isfinite() for x in weight.detach().aminmax()):
+        raise ValueError(f"quantize: {path} has a NaN or an infinity")
