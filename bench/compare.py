@@ -12,7 +12,6 @@ import json
 import math
 import os
 import signal
-import statistics
 import subprocess
 import sys
 import time
@@ -21,11 +20,16 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import limits
+import versus
 from limits import Demand, Limits
-from workloads import GROUPS, PEER_PYTHON, STARTUP, Workload, prepare
+from workloads import GROUPS, STARTUP, Workload, prepare
 
-ALL_GROUPS = ["startup", *GROUPS]
-DEFAULT_GROUPS = [group for group in ALL_GROUPS if group != "bandwidth"]
+ALL_GROUPS = ["startup", *GROUPS, *versus.GROUPS]
+DEFAULT_GROUPS = [
+    "startup",
+    *(group for group in GROUPS if group != "bandwidth"),
+    *versus.DEFAULT_GROUPS,
+]
 DEVICE_GROUPS = ["small", "autograd", "bandwidth", "matmul"]
 ROUNDS = 7
 STARTUP_ROUNDS = 3
@@ -229,17 +233,10 @@ def show(row: Row, markdown: bool, share: str) -> None:
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("groups", nargs="*", help=f"{', '.join(ALL_GROUPS)}")
-    parser.add_argument("--peer-python", help="a Python with PyTorch (default: tools/peer-python)")
     parser.add_argument("--module", default="rushlight")
     parser.add_argument("--device", default="cpu", choices=["cpu", "cuda", "opencl"])
-    parser.add_argument("--threads", type=int, default=os.cpu_count())
-    parser.add_argument("--jitter", type=int, default=0, help="seed for odd, nearby sizes")
     parser.add_argument("--tuned-peer", action="store_true", help="let PyTorch reuse its pages")
-    parser.add_argument("--runs", type=int, default=1, help="report the median of so many runs")
-    parser.add_argument("--only", default="", help="only workloads whose name contains this")
-    parser.add_argument("--mean", type=float, default=0, help="geometric mean a group must reach")
-    parser.add_argument("--worst", type=float, default=0, help="ratio every workload must reach")
-    parser.add_argument("--markdown", action="store_true", help="print a table for the docs")
+    versus.add_options(parser)
     parser.add_argument("--serve", action="store_true", help=argparse.SUPPRESS)
     args = parser.parse_args()
     if unknown := [group for group in args.groups if group not in ALL_GROUPS]:
@@ -247,13 +244,7 @@ def parse_arguments() -> argparse.Namespace:
     return args
 
 
-def main() -> int:
-    args = parse_arguments()
-    if args.serve:
-        serve(args.module, args.threads, args.jitter, args.device)
-        return 0
-    args.peer_python = args.peer_python or subprocess.check_output([PEER_PYTHON], text=True).strip()
-
+def report(groups: list[str], args: argparse.Namespace) -> dict[str, list[float]]:
     ours = "Rushlight" if args.module == "rushlight" else args.module
     machine = limits.measure(args.threads) if args.device == "cpu" else None
     if machine:
@@ -262,18 +253,33 @@ def main() -> int:
     print(table_line(headings, args.markdown))
     if args.markdown:
         print("|---|---|--:|--:|--:|--:|")
-    summary, reached = [], True
-    for group in args.groups or (DEFAULT_GROUPS if args.device == "cpu" else DEVICE_GROUPS):
+    ratios: dict[str, list[float]] = {}
+    for group in groups:
         rows: list[Row] = []
         for row in median_rows(group, args):
             rows.append(row)
             show(row, args.markdown, share_of_limit(row, rows[0], machine))
-        if ratios := [row.speed_up for row in rows]:
-            mean = statistics.geometric_mean(ratios) if all(ratios) else 0
-            summary.append(f"{group} {mean:.2f}x (worst {min(ratios):.2f}x)")
-            reached &= mean > 0 and mean >= args.mean and min(ratios) >= args.worst
-    print(f"\nGeometric means: {'; '.join(summary)}" if summary else "no workload matches --only")
-    return 0 if summary and reached else 1
+            ratios.setdefault(group, []).append(row.speed_up)
+    return ratios
+
+
+def main() -> int:
+    args = parse_arguments()
+    if args.serve:
+        serve(args.module, args.threads, args.jitter, args.device)
+        return 0
+    groups = args.groups or (DEFAULT_GROUPS if args.device == "cpu" else DEVICE_GROUPS)
+    programs = [group for group in groups if group in versus.GROUPS]
+    if programs and (args.device, args.module) != ("cpu", "rushlight"):
+        sys.exit(f"{', '.join(programs)} run only on the CPU, and take --ours in place of --module")
+    args.peer_python = args.peer_python or versus.peer_python(with_onnx=bool(programs))
+    ratios = {}
+    if statements := [group for group in groups if group not in programs]:
+        ratios |= report(statements, args)
+    if programs:
+        print()
+        ratios |= versus.report(programs, args)
+    return versus.summarise(ratios, args)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,5 @@
 // Measures what this machine can do at best, and prints it as JSON: limits THREADS
+// With a number of bytes after that, it prints only the bandwidth for so many.
 #include <algorithm>
 #include <barrier>
 #include <chrono>
@@ -95,6 +96,11 @@ double bandwidth(int threads, int64_t bytes) {
 int main(int count, char** arguments) {
   const int threads =
       count > 1 ? std::max(static_cast<int>(std::strtol(arguments[1], nullptr, 10)), 1) : 1;
+  if (count > 2) {
+    std::printf("%g\n",
+                bandwidth(threads, std::max(std::strtoll(arguments[2], nullptr, 10), 1LL << 15)));
+    return 0;
+  }
   std::printf(R"({"flops": %g, "bandwidths": [)", flops(threads));
   for (int64_t bytes = 32 << 10; bytes <= 256 << 20; bytes *= 2)
     std::printf("%s[%lld, %g]", bytes > 32 << 10 ? ", " : "", static_cast<long long>(bytes),

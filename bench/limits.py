@@ -50,3 +50,8 @@ def measure(threads: int) -> Limits | None:
     calls = 100_000
     seconds = min(timeit.repeat("empty()", "def empty(): pass", number=calls, repeat=9))
     return Limits(seconds / calls, hardware["flops"], hardware["bandwidths"])
+
+
+def bandwidth(threads: int, size: int) -> float:
+    """Bytes a second, when so many are read again and again."""
+    return float(subprocess.check_output([PROGRAM, str(threads), str(size)]))

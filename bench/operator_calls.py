@@ -13,6 +13,7 @@ SIDE = 1600
 # A call is given the inputs that it names. Those of `LEAVES` get gradients.
 LEAVES = {
     **dict.fromkeys("xyz", "rand(N, N)"),
+    "signed": "rand(N, N).sub_(0.5).mul_(6)",
     "vector": "rand(N)",
     "flat": "rand(N * N)",
     "waves": "torch.complex(rand(N, N // 2).float(), rand(N, N // 2).float())",
@@ -65,8 +66,8 @@ _ARGUMENTS = {
         special.ndtr sqrt square squeeze std std_mean sum t tan tanh trace trapezoid tril triu trunc
         unbind unique unique_consecutive var var_mean zeros_like Tensor.bfloat16 Tensor.bool
         Tensor.byte Tensor.char Tensor.double Tensor.float Tensor.half Tensor.int Tensor.long
-        Tensor.short F.dropout F.elu F.gelu F.glu F.leaky_relu F.logsigmoid F.normalize F.relu
-        F.silu F.softplus F.mish F.hardswish F.gumbel_softmax nanmedian""",
+        Tensor.short F.dropout F.glu F.normalize F.gumbel_softmax nanmedian""",
+    "signed": "F.elu F.gelu F.leaky_relu F.logsigmoid F.relu F.silu F.softplus F.mish F.hardswish",
     "x, y": """add allclose atan2 block_diag complex dist div eq equal floor_divide fmod ge gt hypot
         inner isclose le linalg.vecdot logaddexp logical_and logical_or logical_xor lt matmul
         maximum minimum mm mul ne nextafter normal polar pow remainder sub true_divide xlogy
