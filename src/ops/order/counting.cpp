@@ -73,7 +73,8 @@ Presence presence_of(const Tensor& values) {
       values.is_meta())
     return {};
   const auto least = min(values).item<int64_t>();
-  const auto span = static_cast<uint64_t>(max(values).item<int64_t>() - least);
+  const auto span =
+      static_cast<uint64_t>(max(values).item<int64_t>()) - static_cast<uint64_t>(least);
   if (span >= static_cast<uint64_t>(4 * values.numel())) return {};
   const Tensor marks = zeros(static_cast<int64_t>(span) + 1, {bool_, values.device()});
   Blocks(values).each([&](const Block& block) {

@@ -60,6 +60,32 @@ def test_attention(batch, sizes, mask, p):
     )
 
 
+@settings(max_examples=80)
+@given(
+    sizes=st.tuples(st.integers(1, 3), st.integers(1, 3), st.sampled_from([1, 1, 2, 5, 40])),
+    keys=st.sampled_from([1, 17, 130, 1100, 2500]),
+    width=st.sampled_from([5, 64, 80]),
+    dtype=st.sampled_from([torch.float32, torch.bfloat16, torch.float16]),
+    mask=st.sampled_from(["none", "bool", "sum", "late"]),
+)
+def test_a_few_queries_over_a_cache(sizes, keys, width, dtype, mask):
+    shared, group, queries = sizes
+    torch.manual_seed(0)
+    query = torch.randn(2, queries, shared * group, width, dtype=dtype).transpose(1, 2)
+    cache = torch.full((2, 2, shared, keys + 9, width), torch.nan, dtype=dtype)
+    key, value = cache[..., :keys, :].normal_()
+    allowed = torch.rand(2, 1, queries, keys) < (1 if mask == "none" else 0.7)
+    if mask == "late":
+        allowed[..., : keys * 9 // 10] = False
+    addend = torch.zeros(allowed.shape, dtype=dtype).masked_fill(~allowed, -torch.inf)
+    result = functional.scaled_dot_product_attention(
+        query, key, value, {"none": None, "sum": addend}.get(mask, allowed), enable_gqa=True
+    )
+    repeated = (x.double().repeat_interleave(group, 1) for x in (key, value))
+    expected = attend(query.double(), *repeated, allowed)
+    torch.testing.assert_close(result, expected.to(dtype))
+
+
 def test_attention_on_every_device(device):
     torch.manual_seed(0)
     assert_same_with_gradients(

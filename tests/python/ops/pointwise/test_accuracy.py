@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from scipy import special
 
 import rushlight as torch
 from helpers import ROOT, assert_close
@@ -45,10 +46,25 @@ def test_pow_of_two_tensors_up_to_overflow_and_underflow():
     assert sweep.ulp_errors(actual, base.astype(np.float64) ** exponent).max() <= 4
 
 
-@pytest.mark.parametrize("name", ["exp", "expm1", "log", "log1p", "sin", "cos", "tanh", "sqrt"])
+@pytest.mark.parametrize(
+    ("name", "domain"), [("erfinv", (-1, 1)), ("gammaln", (-30, 30)), ("digamma", (-30, 30))]
+)
+def test_special_functions_of_floats(name, domain, inputs):
+    values = np.concatenate(
+        [inputs[inputs > 0], np.linspace(*domain, 9973, dtype=np.float32)[1:-1]]
+    )
+    values = values[(values > 0) | (values != np.round(values))]
+    with np.errstate(over="ignore"):
+        expected = getattr(special, name)(values.astype(np.float64)).astype(np.float32)
+    assert_close(getattr(torch.special, name)(torch.from_numpy(values)), expected, scale=1e-6)
+
+
+@pytest.mark.parametrize(
+    "name", ["exp", "expm1", "log", "log1p", "sin", "cos", "tanh", "sqrt", "erf"]
+)
 def test_float64_over_its_whole_range(name):
     patterns = np.random.default_rng(0).integers(0, 2**64, 10_000, np.uint64).view(np.float64)
     values = np.concatenate([patterns, np.linspace(-750, 750, 10_001), [5e-324, 1e-310, 709.78]])
     with np.errstate(all="ignore"):
-        expected = getattr(np, name)(values)
+        expected = getattr(special if name == "erf" else np, name)(values)
     assert_close(getattr(torch, name)(torch.from_numpy(values)), expected)

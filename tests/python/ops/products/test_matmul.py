@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import rushlight as torch
-from helpers import INEXACT, NUMBERS, assert_close, assert_equal, name_of, rounded, sample
+from helpers import FLOATS, INEXACT, NUMBERS, assert_close, assert_equal, name_of, rounded, sample
+from rushlight.nn.functional import linear
 
 tuned_dtypes = pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=name_of)
 
@@ -47,6 +48,39 @@ def test_shapes_and_transposes(m, k, n, dtype, device, set_threads):
     for threads, left, right in itertools.product((1, 3), lefts, rights):
         set_threads(threads)
         assert_equal(left @ right, expected, dtype)
+
+
+@pytest.mark.parametrize("dtype", FLOATS, ids=name_of)
+@pytest.mark.parametrize("rows", [1, 2, 5, 7, 12, 13, 24, 25, 70, 130])
+def test_a_layer_with_any_number_of_rows(rows, dtype, set_threads):
+    """Each method of Note [Few rows] and its neighbours. Half types round once, at the end."""
+    for inputs, outputs in ((3, 70), (257, 131), (192, 1090), (4500, 9)):
+        (x, a), (w, b) = (operand((n, inputs), dtype, "cpu", n) for n in (rows, outputs))
+        bias, c = operand(outputs, dtype, "cpu")
+        for threads, weight in itertools.product((1, 3), (w, w.T.contiguous().T)):
+            set_threads(threads)
+            assert_equal(linear(x, weight, bias), rounded(a @ b.T + c, dtype), dtype)
+        assert_equal(linear(x[:, 1:], w[:, 1:]), rounded(a[:, 1:] @ b[:, 1:].T, dtype), dtype)
+
+
+@pytest.mark.parametrize("dtype", FLOATS, ids=name_of)
+@pytest.mark.parametrize("rows", [1, 4, 40])
+def test_a_weight_is_never_stale(rows, dtype):
+    x, weight = torch.ones(rows, 160, dtype=dtype), torch.ones(200, 160, dtype=dtype)
+    memory = weight.view(torch.uint8).numpy()
+    assert linear(x, weight).eq(160).all()
+    weight.data.mul_(2)
+    assert linear(x, weight).eq(320).all()
+    memory[:] = 0
+    assert not linear(x, weight).any()
+
+
+@pytest.mark.parametrize("dtype", FLOATS, ids=name_of)
+@pytest.mark.parametrize("rows", [1, 4, 40])
+def test_what_lies_past_a_row_stays_out_of_its_sum(rows, dtype):
+    x, weight = (torch.full((n, 200), np.nan, dtype=dtype)[:, :161].fill_(1) for n in (rows, 170))
+    assert linear(x, weight).eq(161).all()
+    assert (x @ weight[:161]).eq(161).all()
 
 
 @tuned_dtypes
