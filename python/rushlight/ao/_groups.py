@@ -53,6 +53,7 @@ class QuantizedWeight(Module):
         self._was_trainable = weight.requires_grad
         groups, panels = -(-inputs // group_size), -(-outputs // _panels.PANEL)
         words = groups * group_size * bits // 32
+        # Scales are kept as the bits of floats, which casting the model leaves alone.
         for name, length, dtype in (
             ("codes", words, rushlight.int32),
             ("scales", groups, rushlight.int16),
@@ -60,6 +61,7 @@ class QuantizedWeight(Module):
             self.register_buffer(
                 name, weight.new_empty((panels, length, _panels.PANEL), dtype=dtype)
             )
+        self.register_buffer("input_scales", weight.new_empty(inputs, dtype=rushlight.int32))
         self.register_buffer("format", rushlight.tensor([_FORMAT, *self._layout], device="cpu"))
         # It has no elements, and follows the model's `to`.
         self.register_buffer("_like", weight.new_empty(0), persistent=False)
@@ -70,9 +72,16 @@ class QuantizedWeight(Module):
     def _fill(self, weight: Tensor) -> None:
         _, inputs, bits, group_size = self._layout
         step = max(_ELEMENTS_AT_ONCE // (inputs * _panels.PANEL), 1)
-        parts = weight.split(step * _panels.PANEL), self.codes.split(step), self.scales.split(step)
+        blocks = weight.split(step * _panels.PANEL)
+        # Evening out the inputs' sizes keeps one large column from costing its group's digits.
+        squares = rushlight.zeros(inputs, dtype=rushlight.float64, device="cpu")
+        for rows in blocks:
+            squares += rows.cpu().double().square().sum(0)
+        sizes = self.input_scales.view(rushlight.float32).copy_((squares / len(weight)).sqrt())
+        sizes = sizes.where(sizes != 0, 1)
+        parts = blocks, self.codes.split(step), self.scales.split(step)
         for rows, own_codes, own_scales in zip(*parts, strict=True):
-            padded = F.pad(rows.float(), (0, -inputs % group_size))
+            padded = F.pad(rows.float() / sizes, (0, -inputs % group_size))
             codes, scales = _rounded(padded.unflatten(1, (-1, group_size)), bits)
             own_codes.copy_(_panels.in_panels(_panels.as_words(codes.flatten(1), bits)))
             own_scales.copy_(_panels.in_panels(scales.view(rushlight.int16)))
@@ -120,14 +129,18 @@ class QuantizedWeight(Module):
         codes = _panels.from_words(_panels.rows_of(self.codes, outputs), bits)
         scales = _panels.rows_of(self.scales, outputs).view(rushlight.bfloat16).float()
         values = codes.unflatten(-1, (-1, group_size)) * scales.unsqueeze(-1)
-        return values.flatten(-2)[..., :inputs].to(self.dtype).contiguous()
+        sizes = self.input_scales.view(rushlight.float32)
+        return (values.flatten(-2)[..., :inputs] * sizes).to(self.dtype).contiguous()
 
     def _multiply(self, input: Tensor, bias: Tensor | None) -> Tensor:
         """The layer's own product, whichever way round its weight is seen."""
         if self.training:
             self._refuse_training()
         if input.is_cpu:
-            return _C._grouped_linear(input, self.codes, self.scales, bias, self._layout)
+            held = self._buffers
+            return _C._grouped_linear(
+                input, held["codes"], held["scales"], held["input_scales"], bias, self._layout
+            )
         return F.linear(input, (self.t() if self._is_transposed else self).dequantize(), bias)
 
     def _refuse_training(self) -> None:
@@ -140,9 +153,8 @@ class QuantizedWeight(Module):
     def _look_up(self, indices: Tensor) -> Tensor:
         if self.training:
             self._refuse_training()
-        count = self._layout[0]
-        # A table with no columns has the usual checks of indices.
-        F.embedding(indices, self._like.new_empty((count, 0)))
+        # A look-up in any table of as many rows has the usual checks of indices.
+        F.embedding(indices, self.codes.view(-1, 1)[: self._layout[0]])
         return self._rows(indices.long())
 
     @classmethod
@@ -183,6 +195,7 @@ class QuantizedWeight(Module):
             )
         else:
             super()._load_from_state_dict(state_dict, prefix, *rest)
+            self._like = self.codes.new_empty(0, dtype=self.dtype)  # `assign` may change the device
 
     def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
         super()._save_to_state_dict(destination, prefix, keep_vars)

@@ -18,7 +18,7 @@ _Place = tuple[str, nn.Module, str]  # a parameter's path, its module, and its n
 
 
 def _is_under(path: str, name: str) -> bool:
-    return f"{path}.".startswith(f"{name}.")
+    return not name or f"{path}.".startswith(f"{name}.")
 
 
 def _is_wanted(places: list[_Place], kinds: tuple[type, ...]) -> bool:
@@ -48,9 +48,10 @@ def quantize(
 ) -> _Model:
     """Rounds the weight of each Linear, and of each large Embedding, to 8 or 4 bits, in place.
 
-    Each `group_size` inputs of an output share a scale. `exclude` names modules to leave as they
-    are, with all that they hold. `transposed` adds types of layer that compute `input @ weight`.
-    The model is returned in evaluation mode, and can no longer be trained.
+    Each `group_size` inputs of an output share a scale. Tables of words, and the layer that scores
+    them, always get 8 bits. `exclude` names modules to leave as they are, with all that they hold.
+    `transposed` adds types of layer that compute `input @ weight`. The model is returned in
+    evaluation mode, and can no longer be trained.
     """
     if not isinstance(model, nn.Module):
         raise TypeError(f"quantize: needs an nn.Module, not {type(model).__name__}")
@@ -86,10 +87,17 @@ def quantize(
         raise ValueError(f"quantize: {type(model).__name__} has no Linear layer to quantize")
     for (path, module, name), *_ in chosen:
         _check(f"{path}.{name}".lstrip("."), module._parameters[name])
+    tables = [module for module in modules.values() if isinstance(module, nn.Embedding)]
+    vocabularies = {table.num_embeddings for table in tables if table.num_embeddings >= _VOCABULARY}
     for places in chosen:
         _, module, name = places[0]
-        weight, turns = module._parameters[name], isinstance(module, turned)
-        rounded = QuantizedWeight(weight.T if turns else weight, bits, group_size)
+        turns = isinstance(module, turned)
+        weight = module._parameters[name].T if turns else module._parameters[name]
+        # No later layer averages out an error in a word's score: 4 bits there ruin some models.
+        is_for_words = len(weight) in vocabularies or any(
+            isinstance(holder, nn.Embedding) for _, holder, _ in places
+        )
+        rounded = QuantizedWeight(weight, 8 if is_for_words else bits, group_size)
         _replace(places, rounded.t() if turns else rounded)
     return model.eval()
 

@@ -60,29 +60,31 @@ void choose_rounding(QuantizedProduct& product, ValueRange range) {
 
 class CpuQuantized final : public QuantizedKernels {
  public:
-  void grouped_linear(const Tensor& out, const Tensor& input, const Tensor& codes,
-                      const Tensor& scales, int64_t bits, const Tensor& bias) const override {
+  void grouped_linear(const Tensor& out, const Tensor& input, const GroupedWeight& weight,
+                      const Tensor& bias) const override {
     const QuantizedLoops& loops = quantized_loops();
-    Layer layer(out, input, codes, scales, bias);
-    const int64_t groups = layer.product.groups = scales.size(1);
-    const int64_t length = codes.size(1) * 32 / bits;
+    Layer layer(out, input, weight.codes, weight.scales, bias);
+    const int64_t groups = layer.product.groups = weight.scales.size(1);
+    const int64_t length = weight.codes.size(1) * 32 / weight.bits;
+    const auto* input_scales = reinterpret_cast<const float*>(weight.input_scales.data_ptr());
     const Scratch<float> room(layer.rows * ((length / 4) + (2 * groups)));
     float* row_scales = room.data() + (layer.rows * length / 4);
     layer.product.input = {
         {reinterpret_cast<int8_t*>(room.data()), length, 1},
         {row_scales, groups, 1},
         {reinterpret_cast<int32_t*>(row_scales + (layer.rows * groups)), groups, 1}};
-    const KernelScope scope(layer.work(), out, input, codes, scales, bias.defined() ? bias : out);
+    const KernelScope scope(layer.work(), out, input, weight.codes, weight.scales,
+                            weight.input_scales, bias.defined() ? bias : out);
     parallel_for(layer.rows, 2 * layer.rows * length, [&](int64_t begin, int64_t end) {
-      std::vector<float> padded(length > layer.inputs ? length : 0);
+      const Scratch<float> scaled(length);
+      std::fill(scaled.data() + layer.inputs, scaled.data() + length, 0.0F);
       for (int64_t row = begin; row < end; ++row) {
-        const float* values = layer.values + (row * layer.inputs);
-        if (!padded.empty()) std::copy_n(values, layer.inputs, padded.data());
-        loops.round_groups(layer.product.input.from(row), padded.empty() ? values : padded.data(),
-                           groups, length / groups, bits);
+        loops.scale(scaled.data(), layer.values + (row * layer.inputs), input_scales, layer.inputs);
+        loops.round_groups(layer.product.input.from(row), scaled.data(), groups, length / groups,
+                           weight.bits);
       }
     });
-    layer.multiply(bits == 4 ? loops.in_nibbles : loops.in_bytes);
+    layer.multiply(weight.bits == 4 ? loops.in_nibbles : loops.in_bytes);
   }
 
   [[nodiscard]] bool dynamic_linear(const Tensor& out, const Tensor& input, const Tensor& codes,

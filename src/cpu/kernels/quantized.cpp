@@ -182,6 +182,11 @@ void round_all(int8_t* codes, const float* values, int64_t count, float scale, i
   }
 }
 
+void scale(float* out, const float* values, const float* factors, int64_t count) {
+  RUSHLIGHT_INDEPENDENT_ITERATIONS
+  for (int64_t i = 0; i < count; ++i) out[i] = values[i] * factors[i];
+}
+
 template <class Dots>
 void round_groups(const RoundedRows& row, const float* values, int64_t groups, int64_t group_length,
                   int64_t bits) {
@@ -219,6 +224,7 @@ constexpr QuantizedLoops kLoops{.panels_at_once = kTilePanels,
                                 .in_nibbles = multiply<Dots, Format::Nibbles>,
                                 .range = range,
                                 .round_all = round_all,
+                                .scale = scale,
                                 .round_groups = round_groups<Dots>};
 
 }  // namespace

@@ -53,7 +53,7 @@ Tensor apply_quantized(const Tensor& input, const OptionalTensor& bias, int64_t 
 }
 
 Tensor grouped_linear(const Tensor& input, const Tensor& codes, const Tensor& scales,
-                      const OptionalTensor& bias, IntList layout) {
+                      const Tensor& input_scales, const OptionalTensor& bias, IntList layout) {
   if (layout.rank() != 4 || std::ranges::min(layout) < 1 || std::ranges::max(layout) > INT32_MAX ||
       (layout[2] != 4 && layout[2] != 8) || layout[3] % kGroupGranule != 0 ||
       layout[3] > kLongestSum / 2)
@@ -62,13 +62,16 @@ Tensor grouped_linear(const Tensor& input, const Tensor& codes, const Tensor& sc
       std::array{layout[0], layout[1], layout[2], layout[3]};
   const int64_t panels = ceil_div(outputs, kPanelOutputs);
   const int64_t groups = ceil_div(inputs, group_length);
-  const Tensor words = checked_part("codes", codes, int32,
-                                    {panels, groups * group_length * bits / 32, kPanelOutputs});
-  const Tensor factors = checked_part("scales", scales, int16, {panels, groups, kPanelOutputs});
+  const GroupedWeight weight{
+      .codes = checked_part("codes", codes, int32,
+                            {panels, groups * group_length * bits / 32, kPanelOutputs}),
+      .scales = checked_part("scales", scales, int16, {panels, groups, kPanelOutputs}),
+      .input_scales = checked_part("input_scales", input_scales, int32, {inputs}),
+      .bits = bits};
   return apply_quantized(input, bias, outputs, inputs,
                          [&](const Tensor& out, const Tensor& rows, const Tensor& shifts) {
-                           cpu_backend().fused().quantized->grouped_linear(
-                               out, rows, words, factors, layout[2], shifts);
+                           cpu_backend().fused().quantized->grouped_linear(out, rows, weight,
+                                                                           shifts);
                          });
 }
 
@@ -107,7 +110,8 @@ Tensor half_linear(const Tensor& input, const Tensor& weight, const OptionalTens
 }  // namespace
 
 void register_quantized_products(OpTable& table) {
-  table.add("_grouped_linear(input, codes, scales, bias, layout)", grouped_linear, kFunction, "");
+  table.add("_grouped_linear(input, codes, scales, input_scales, bias, layout)", grouped_linear,
+            kFunction, "");
   table.add("_dynamic_linear(input, codes, scales, sums, bias, outputs, inputs)", dynamic_linear,
             kFunction, "");
   table.add("_half_linear(input, weight, bias)", half_linear, kFunction, "");
