@@ -68,7 +68,7 @@ if(RUSHLIGHT_SANITIZE)
 else()
   file(GLOB fused_drivers src/cpu/fused/attention*.cpp src/cpu/fused/convolution.cpp src/cpu/fused/winograd.cpp)
   set_source_files_properties(src/cpu/indexing.cpp src/cpu/matmul.cpp src/cpu/random.cpp
-                              src/cpu/real_products.cpp src/cpu/sort.cpp src/cpu/twister.cpp
+                              src/cpu/real_products.cpp src/cpu/scan.cpp src/cpu/sort.cpp src/cpu/twister.cpp
                               ${fused_drivers}
                               PROPERTIES COMPILE_OPTIONS ${kernel_optimisation} SKIP_PRECOMPILE_HEADERS ON)
   target_precompile_headers(rushlight_objects PRIVATE ${common_headers})

@@ -1,7 +1,7 @@
 // How a scan or a scatter merges two plain numbers.
 #pragma once
 
-#include <algorithm>
+#include <bit>
 
 #include "core/elements.h"
 #include "core/op_codes.h"
@@ -21,7 +21,11 @@ T combine(T total, T value) {
     // In this form the choice takes no branch, and keeps a total that is NaN.
     if (value != value) [[unlikely]]  // NOLINT(misc-redundant-expression)
       return value;
-    return kOp == Reduction::Max ? std::max(total, value) : std::min(total, value);
+    const bool wins = kOp == Reduction::Max ? total < value : value < total;
+    // A plain choice would become a branch around the store that follows.
+    using Bits = std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>;
+    const auto held = std::bit_cast<Bits>(total);
+    return std::bit_cast<T>(held ^ ((held ^ std::bit_cast<Bits>(value)) & -Bits{wins}));
   } else {
     const bool no_better = kOp == Reduction::Max ? value <= total : value >= total;
     return no_better ? total : value;

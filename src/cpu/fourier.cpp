@@ -1,64 +1,33 @@
+// Shares a batch of Fourier transforms among threads and vectors.
 #include "cpu/fourier.h"
 
-#define POCKETFFT_NO_MULTITHREADING
-#define POCKETFFT_CACHE_SIZE 8
-#include <pocketfft_hdronly.h>
+#include <rushlight/runtime.h>
 
 #include <bit>
 
 #include "core/elements.h"
 #include "core/host.h"
+#include "cpu/fourier_loops.h"
 #include "cpu/parallel.h"
 
 namespace rushlight::cpu {
 namespace {
 
-// pocketfft transforms one signal in each lane of a vector, so threads take whole groups of them.
-constexpr int64_t kGroup = 4;
-
-struct Array {
-  explicit Array(const Tensor& tensor) : data(tensor.data_ptr()), is_complex(tensor.is_complex()) {
+struct SignalArray {
+  explicit SignalArray(const Tensor& tensor) : data(tensor.data_ptr()), is_complex(tensor.is_complex()) {
     for (const int64_t stride : tensor.stride()) strides.push_back(stride * tensor.element_size());
+  }
+  [[nodiscard]] Signals from(size_t dim, int64_t first) const {
+    return {data + (first * strides[dim]), strides, is_complex};
   }
 
   std::byte* data;
   bool is_complex;
-  pocketfft::stride_t strides;
-};
-
-struct Transform {
-  Array from;
-  Array to;
-  pocketfft::shape_t shape;  // with the whole length of the signal
-  size_t dim;
-  bool forward;
-  double scale;
-
-  // Does the part from `begin` to `end` of the dimension `split`.
-  template <class T>
-  void run(size_t split, int64_t begin, int64_t end) const {
-    using Complex = std::complex<T>;
-    pocketfft::shape_t part = shape;
-    part[split] = end - begin;
-    const void* source = from.data + (begin * from.strides[split]);
-    void* target = to.data + (begin * to.strides[split]);
-    if (!from.is_complex) {
-      pocketfft::r2c(part, from.strides, to.strides, dim, forward, static_cast<const T*>(source),
-                     static_cast<Complex*>(target), static_cast<T>(scale));
-    } else if (!to.is_complex) {
-      pocketfft::c2r(part, from.strides, to.strides, dim, forward,
-                     static_cast<const Complex*>(source), static_cast<T*>(target),
-                     static_cast<T>(scale));
-    } else {
-      pocketfft::c2c(part, from.strides, to.strides, {dim}, forward,
-                     static_cast<const Complex*>(source), static_cast<Complex*>(target),
-                     static_cast<T>(scale));
-    }
-  }
+  std::vector<ptrdiff_t> strides;
 };
 
 // The dimension to share out among threads; `dim` itself if there is only one signal.
-size_t longest_other(const pocketfft::shape_t& shape, size_t dim) {
+size_t longest_other(const std::vector<size_t>& shape, size_t dim) {
   size_t best = dim;
   for (size_t d = 0; d < shape.size(); ++d) {
     if (d != dim && shape[d] > (best == dim ? 1 : shape[best])) best = d;
@@ -66,21 +35,36 @@ size_t longest_other(const pocketfft::shape_t& shape, size_t dim) {
   return best;
 }
 
+// The widest loop that these signals fill, unless they would no longer fit the cache together.
+int64_t widest_for(int64_t signals, int64_t length, int64_t fewest_lanes) {
+  constexpr int64_t kCachedBytes = int64_t{1} << 19;
+  int64_t level = std::ssize(fourier_loops().transform) - 1;
+  while (level > 0 &&
+         (fourier_loops().transform[level] == nullptr || signals < fewest_lanes << level ||
+          length > kCachedBytes / FourierLoops::kNarrowestBytes >> level))
+    --level;
+  return level;
+}
+
 }  // namespace
 
 void fourier_transform(const Tensor& out, const Tensor& input, int64_t dim, bool forward,
                        double scale) {
   if (out.numel() == 0) return;
-  const IntList shape = input.is_complex() ? out.shape() : input.shape();
-  const Transform transform{
-      Array(input), Array(out), {shape.begin(), shape.end()}, static_cast<size_t>(dim),
-      forward,      scale};
-  const auto run =
-      real_dtype(out.dtype()) == float32 ? &Transform::run<float> : &Transform::run<double>;
-  const size_t split = longest_other(transform.shape, transform.dim);
-  const int64_t length = shape[split];
-  const int64_t group = split == transform.dim ? length : kGroup;
-  const int64_t work = shape.numel() * std::bit_width(transform.shape[dim]);
+  const IntList sizes = input.is_complex() ? out.shape() : input.shape();
+  const std::vector<size_t> shape(sizes.begin(), sizes.end());
+  const SignalArray from(input);
+  const SignalArray to(out);
+  const DType real = real_dtype(out.dtype());
+  const auto axis = static_cast<size_t>(dim);
+  const size_t split = longest_other(shape, axis);
+  const int64_t length = sizes[dim];
+  const int64_t count = sizes[split];
+  const int64_t others = split == axis ? 0 : sizes.numel() / length / count;
+  const int64_t lanes = FourierLoops::kNarrowestBytes / element_size(real);
+  const int64_t group =
+      split == axis ? count : lanes << widest_for(count / get_num_threads(), length, lanes);
+  const int64_t work = sizes.numel() * std::bit_width(shape[axis]);
 
   HostSuspension suspension;
   if (work >= kLongWork) {
@@ -88,8 +72,17 @@ void fourier_transform(const Tensor& out, const Tensor& input, int64_t dim, bool
     suspension.pin(out);
     suspension.begin();
   }
-  parallel_for(ceil_div(length, group), work, [&](int64_t begin, int64_t end) {
-    (transform.*run)(split, begin * group, std::min(end * group, length));
+  parallel_for(ceil_div(count, group), work, [&](int64_t begin, int64_t end) {
+    std::vector<size_t> part = shape;
+    const int64_t stop = std::min(end * group, count);
+    for (int64_t first = begin * group, taken = 0; first < stop; first += taken) {
+      taken = stop - first;
+      const int64_t level = widest_for(taken * others, length, lanes);
+      if (level > 0 && others == 1) taken -= taken % (lanes << level);
+      part[split] = taken;
+      fourier_loops().transform[level]({from.from(split, first), to.from(split, first), part, axis,
+                                        forward, scale, real == float64});
+    }
   });
 }
 

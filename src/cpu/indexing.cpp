@@ -51,14 +51,13 @@ bool walk(Run run, const Visit& visit) {
     visit(run.plain, run.frame + (offset * scale), run.count);
     return true;
   }
-  if (run.steps[kOffsets] == sizeof(int64_t) && run.steps[kPlain] == kSize &&
-      run.steps[kFrame] == 0 && scale == kSize) {
+  if (run.steps[kOffsets] == sizeof(int64_t) && run.steps[kFrame] == 0 && scale == kSize) {
     const auto* offsets = reinterpret_cast<const volatile int64_t*>(run.offsets);
 #pragma GCC unroll 4
-    for (int64_t i = 0; i < run.count; ++i) {
+    for (int64_t i = 0; i < run.count; ++i, run.plain += run.steps[kPlain]) {
       const int64_t offset = offsets[i];
       if (!run.reach.allows(offset)) return false;
-      visit(run.plain + (i * kSize), run.frame + (offset * kSize), 1);
+      visit(run.plain, run.frame + (offset * kSize), 1);
     }
     return true;
   }
@@ -140,7 +139,12 @@ class Transfer {
   // can share an axis along which the frame moves.
   void in_index_order(bool lanes_are_apart) {
     constexpr size_t kRowMajor = kMaxOperands - 1;  // an operand that never moves
-    plan_.simplify(kRowMajor);
+    // If elements can meet only along one axis, the others may go in the order of memory.
+    const auto meets = [](const Axis& axis) { return axis.size > 1 && axis.steps[kFrame] == 0; };
+    const auto repeats = [](const Axis& axis) { return axis.size > 1 && axis.steps[kPlain] == 0; };
+    const bool is_free = lanes_are_apart && std::ranges::count_if(plan_.axes, meets) < 2 &&
+                         std::ranges::none_of(plan_.axes, repeats);
+    plan_.simplify(is_free ? kPlain : kRowMajor);
     size_t shared = plan_.axes.size() - 1;
     while (shared > 0 && plan_.axes[shared].steps[kFrame] == 0) --shared;
     const Axis axis = plan_.axes[shared];
@@ -307,7 +311,12 @@ void CpuBackend::scatter(const Tensor& frame, const Tensor& offsets, const Tenso
 bool CpuBackend::gather_along(const Tensor& out, const Tensor& input, int64_t dim,
                               const Tensor& index) {
   if (input.numel() == 0) return false;
-  const auto [frame, reach] = frame_along(input, dim, out.shape());
+  // Whole rows are taken faster from a copy in which they are contiguous, if most are wanted.
+  const bool is_copied = dim < input.dim() - 1 && input.stride(-1) > 1 && input.size(-1) >= 16 &&
+                         index.size(-1) == 1 && input.numel() > kLongWork / 4 &&
+                         2 * out.numel() >= input.numel();
+  const auto [frame, reach] =
+      frame_along(is_copied ? contiguous_as(input, input.dtype()) : input, dim, out.shape());
   Transfer transfer(mover<Direction::Gather>(out.dtype()), out, frame, index, reach);
   const KernelScope scope(out.numel(), out, frame, index);
   return transfer.in_any_order();

@@ -46,6 +46,8 @@ struct ByDType {
 
 struct Kernels {
   ByDType<Loop> map[scalar::AllFormulas::size];
+  /// For a few formulas of two floats: one whose first, or second, input is a single number.
+  Loop map_with_one[scalar::AllFormulas::size][2];
   ByDType<ByDType<Loop>> convert;  // [to][from]
   void (*copy_tile)(const Tile& to, const Tile& from, int64_t element_size);
 

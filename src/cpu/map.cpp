@@ -26,6 +26,7 @@ struct Stream {
 struct Pass {
   const Kernels& table;
   Loop loop;
+  const Loop* loops_with_one;  // see Kernels::map_with_one; or null
   size_t operands = 1;
   Stream streams[kMaxOperands];
   LoopPlan plan;
@@ -50,9 +51,30 @@ bool pair_with_transposed_axis(Pass& pass) {
   return false;
 }
 
-void choose_tiles(Pass& pass) {
-  const bool transposed = pair_with_transposed_axis(pass);
+// Spares an input that repeats along each row from being spread into a buffer.
+bool use_loop_with_one(Pass& pass) {
+  constexpr int64_t kShortestRow = 24;
   const Axis& inner = pass.plan.axes[0];
+  if (pass.loops_with_one == nullptr || inner.size < kShortestRow) return false;
+  const size_t single = inner.steps[1] == 0 ? 1 : 2;
+  for (size_t operand = 0; operand < pass.operands; ++operand) {
+    if (pass.streams[operand].stored != float32 ||
+        inner.steps[operand] != (operand == single ? 0 : element_size(float32)))
+      return false;
+  }
+  pass.loop = pass.loops_with_one[single - 1];
+  return true;
+}
+
+void choose_tiles(Pass& pass) {
+  const Axis& inner = pass.plan.axes[0];
+  if (use_loop_with_one(pass)) {
+    pass.by_rows = true;
+    pass.tile_columns = std::min(inner.size, kDirectRun);
+    pass.tile_rows = std::min(pass.plan.axes[1].size, kDirectRun / pass.tile_columns);
+    return;
+  }
+  const bool transposed = pair_with_transposed_axis(pass);
   int64_t widest = 1;
   bool staged = false;
   for (size_t operand = 0; operand < pass.operands; ++operand) {
@@ -256,9 +278,11 @@ bool try_single_tile(const Kernels& table, const Tensor& out, const Operand& inp
 
 // Runs a loop that turns inputs of dtype `wanted` into elements of dtype `computed`.
 [[gnu::noinline]] void run(const Kernels& table, Loop loop, int64_t cost, DType computed,
-                           const Tensor& out, DType wanted, std::span<const Operand> inputs) {
+                           const Tensor& out, DType wanted, std::span<const Operand> inputs,
+                           const Loop* loops_with_one = nullptr) {
   Pass pass{.table = table,
             .loop = loop,
+            .loops_with_one = loops_with_one,
             .streams = {{out.data_ptr(), out.dtype(), computed}},
             .plan = {}};
   alignas(kMaxElementSize) std::byte numbers[kMaxOperands][kMaxElementSize];
@@ -344,7 +368,9 @@ void CpuBackend::map(FormulaId formula, DType compute, const Tensor& out,
   const Loop loop = loops[compute];
   const DType computed = facts.gives_bool ? bool_ : compute;
   if (out.numel() == 0 || try_single_call(table, loop, computed, out, compute, inputs)) return;
-  run(table, loop, facts.cost, computed, out, compute, inputs);
+  const Loop* with_one = table.map_with_one[static_cast<size_t>(formula)];
+  run(table, loop, facts.cost, computed, out, compute, inputs,
+      compute == float32 && with_one[0] != nullptr ? with_one : nullptr);
 }
 
 void CpuBackend::ramp(const Tensor& out, const Scalar& start, const Scalar& step) {

@@ -1,8 +1,10 @@
 // Picks a method for the shape of a product of floating-point matrices. Half types are summed in
 // float and rounded once, and are widened only a block at a time, while that is in the cache.
 #include <bit>
+#include <numeric>
 
 #include "cpu/product_blocks.h"
+#include "cpu/read_ahead.h"
 #include "cpu/scratch.h"
 #include "cpu/widening.h"
 
@@ -138,6 +140,24 @@ void multiply_turned(const Stack<T, B>& stack) {
   });
 }
 
+// The vectors are cut by size alone, so the threads do not change the result.
+template <class T>
+bool try_long_dot(const Stack<T>& stack) {
+  constexpr int64_t kPiece = 8192;
+  const Product<T>& p = stack.first;
+  if (stack.count * p.m * p.n > 1 || p.k <= kPiece || p.a.column_stride != 1 || p.b.row_stride != 1)
+    return false;
+  std::vector<double> sums(ceil_div(p.k, kPiece));
+  parallel_for(std::ssize(sums), p.k, [&](int64_t begin, int64_t end) {
+    for (int64_t at = begin * kPiece; at < end * kPiece; at += kPiece)
+      sums[at / kPiece] =
+          thin_loops<T>().dot(p.a.data + at, p.b.data + at, std::min(kPiece, p.k - at));
+  });
+  const double start = p.addend.data != nullptr ? *p.addend.data : 0;
+  *p.c.data = static_cast<T>(std::accumulate(sums.begin(), sums.end(), start));
+  return true;
+}
+
 enum class Method : uint8_t { DotColumns, CombineRows, Turned, General };
 
 template <class T, class B>
@@ -199,8 +219,13 @@ void multiply(const Tensor& out, const Tensor& left, const Geometry& a, const Te
   constexpr int64_t kTallestWidened = 768;
   const Stack<T, B> given = stack_of<T, B>(out, left, a, right, b, bias);
   const KernelScope scope(given.work(), out, left, right, bias.defined() ? bias : out);
+  if constexpr (!kIsHalf<B>) {
+    if (try_long_dot(given)) return;
+  }
   const Stack<T, B> stack = given.as_row();
   const Method method = method_for(stack);
+  if (stack.count == 1 && (method == Method::DotColumns || method == Method::Turned))
+    note_weight({stack.first.b.data, stack.first.k * stack.first.n * int64_t{sizeof(B)}});
   if (method == Method::General) {
     for_each_block(given, kBlockWidthBytes / sizeof(Wide<T>),
                    kIsHalf<B> ? kTallestWidened : given.first.m, multiply_block<T, B>);

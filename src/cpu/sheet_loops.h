@@ -35,6 +35,20 @@ struct Spectrum {
   }
 };
 
+/// One row of a depthwise convolution with the channels last, which needs no sheet.
+struct PixelRow {
+  float* out;
+  int64_t stops;
+  int64_t channels;
+  const float* source;  // the first row that the windows reach inside the image
+  int64_t width;
+  int64_t rows;      // how many they reach there
+  int64_t row_step;  // in floats
+  int64_t taps, stride, dilation, padding;  // along a row
+  const float* weights;                     // [rows, taps, channels]
+  const float* bias;                        // or null
+};
+
 struct SheetLoops {
   int64_t lanes;
   int64_t panel_width;  // of what ProductLoops::pack makes
@@ -53,6 +67,8 @@ struct SheetLoops {
   /// totals[j] += the sum over i of factors[i] * sheet[stops[i] + taps[j]].
   void (*correlate)(double* totals, const float* sheet, Places stops, Places taps,
                     const float* factors);
+
+  void (*weigh_pixels)(const PixelRow& row);
 
   // The transforms of Note [Winograd]. Those that return say whether all they wrote is finite.
 

@@ -25,6 +25,8 @@ struct ThinLoops {
   void (*dot_columns)(const Operands& product);
   /// The rows of b are contiguous, and c is at most kCombineHeight by kCombineWidth.
   void (*combine_rows)(const Operands& product, std::byte* workspace);
+  /// Of two contiguous vectors.
+  double (*dot)(const A* a, const B* b, int64_t length);
 };
 
 /// Two bfloat16 at a time. It has only `dot_columns`, and only with the instruction for that.

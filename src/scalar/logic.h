@@ -110,12 +110,26 @@ struct IsFinite : Predicate<1, kNumbers> {
   }
 };
 
+/// `nextafter`, on the bits of floats of any width, which count up from zero in either sign.
+struct NextBits : Formula<3, kIntegers> {
+  template <class T>
+  RUSHLIGHT_INLINE static T apply(T x, T goal, T infinity) {
+    const T size_bits = infinity | (infinity - T(1));
+    const T size = x & size_bits;
+    const T goal_size = goal & size_bits;
+    const T away = (goal & ~size_bits) | T(1);
+    const T moved = select((x ^ goal) < T(0) || goal_size < size, T(x - T(1)), T(x + T(1)));
+    const T next = select(size == T(0), select(goal_size == T(0), goal, away), moved);
+    return select(size > infinity || goal_size > infinity, size_bits, select(x == goal, x, next));
+  }
+};
+
 RUSHLIGHT_WORD_FORMULA(ShiftLeft, shifted_left, 2, kIntegers);
 RUSHLIGHT_WORD_FORMULA(ShiftRight, shifted_right, 2, kIntegers);
 
 using LogicFormulas =
     FormulaList<Equal, NotEqual, Less, LessEqual, Greater, GreaterEqual, LogicalNot, BitwiseNot,
                 BitwiseAnd, BitwiseOr, BitwiseXor, LogicalAnd, LogicalOr, LogicalXor, IsFinite,
-                ShiftLeft, ShiftRight>;
+                NextBits, ShiftLeft, ShiftRight>;
 
 }  // namespace rushlight::scalar

@@ -43,6 +43,9 @@ class Depthwise {
   }
 
   void fill_target(const float* bias) const {
+    if (source_.first.column_stride == 1 && target_.first.column_stride == 1 &&
+        spacing_ == Pair{1, 1})
+      return fill_pixels(bias);
     parallel_for(target_.batch * blocks(), work(), [&](int64_t begin, int64_t end) {
       const Worker worker(*this);
       const Scratch<float> weights(taps() * lanes_);
@@ -84,6 +87,40 @@ class Depthwise {
   }
 
  private:
+  void fill_pixels(const float* bias) const {
+    const int64_t channels = target_.channels;
+    const Scratch<float> weights(taps() * channels);
+    const Matrix<float> by_taps{weights.data(), channels, 1};
+    product_loops<float>().copy(
+        is_reversed_ ? Matrix<float>{by_taps.row(taps() - 1), -channels, 1} : by_taps,
+        filters(0).transposed(), taps(), channels);
+    parallel_for(target_.batch * target_.height, work(), [&](int64_t begin, int64_t end) {
+      for (int64_t task = begin; task < end; ++task) {
+        const int64_t image = task / target_.height;
+        const int64_t top = (task % target_.height * stride_[0]) - origin_[0];
+        const auto taps_above = [&](int64_t row) {
+          return std::min(ceil_div(std::max<int64_t>(row - top, 0), dilation_[0]), kernel_[0]);
+        };
+        const int64_t skipped = taps_above(0);
+        const int64_t rows = taps_above(source_.height) - skipped;
+        loops_.weigh_pixels(
+            {.out = target_.at(image, 0, task % target_.height).data,
+             .stops = target_.width,
+             .channels = channels,
+             .source = source_.at(image, 0, rows > 0 ? top + (skipped * dilation_[0]) : 0).data,
+             .width = source_.width,
+             .rows = rows,
+             .row_step = dilation_[0] * source_.width * channels,
+             .taps = kernel_[1],
+             .stride = stride_[1],
+             .dilation = dilation_[1],
+             .padding = origin_[1],
+             .weights = by_taps.row(skipped * kernel_[1]),
+             .bias = bias});
+      }
+    });
+  }
+
   struct Worker {
     explicit Worker(const Depthwise& job)
         : source(job.source_, {job.reach(0, job.band_), job.reach(1, job.target_.width)},

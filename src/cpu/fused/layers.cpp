@@ -8,6 +8,7 @@
 #include "cpu/cpu_backend.h"
 #include "cpu/fused/families.h"
 #include "cpu/fused/layer_loops.h"
+#include "cpu/scratch.h"
 
 namespace rushlight::cpu {
 namespace {
@@ -63,6 +64,52 @@ void prepare_as(const Tensor& coefficients, const Tensor& means, const Tensor& v
   }
 }
 
+// Sums a tall matrix's columns in slices of rows, which stay in the cache for a second pass. They
+// are cut by size alone, so the threads do not change the result.
+template <class T>
+void sum_in_slices(const SetJob& whole, int64_t height) {
+  const auto loop = layer_loops().sum_sets[dtype_of<T>];
+  const int64_t rows = whole.sets.outer;
+  const int64_t count = whole.sets.count;
+  const int64_t slices = ceil_div(rows, height);
+  const auto rows_in = [&](int64_t slice) { return std::min(height, rows - (slice * height)); };
+  const Scratch<T> parts(slices * 2 * count);
+  parallel_for(slices, 2 * rows * count, [&](int64_t begin, int64_t end) {
+    for (int64_t slice = begin; slice < end; ++slice) {
+      const auto part_of = [&](const void* all) {
+        return all != nullptr ? static_cast<const T*>(all) + (slice * height * count) : nullptr;
+      };
+      loop({{rows_in(slice), count, 1},
+            parts.data() + (slice * 2 * count),
+            part_of(whole.input),
+            part_of(whole.grad),
+            whole.coefficients},
+           0, count);
+    }
+  });
+  const bool are_moments = whole.grad == nullptr;
+  std::vector<double> totals(2 * count);
+  const auto each_slice = [&](const auto& visit) {
+    for (int64_t slice = 0; slice < slices; ++slice) {
+      const double share = static_cast<double>(rows_in(slice)) / static_cast<double>(rows);
+      visit(parts.data() + (slice * 2 * count), are_moments ? share : 1);
+    }
+  };
+  each_slice([&](const T* part, double share) {
+    for (int64_t i = 0; i < 2 * count; ++i) totals[i] += share * part[i];
+  });
+  std::ranges::copy(totals, static_cast<T*>(whole.out));
+  if (!are_moments) return;
+  const T* means = static_cast<T*>(whole.out);
+  each_slice([&](const T* part, double share) {
+    for (int64_t i = 0; i < count; ++i) {
+      const double gap = double{part[i]} - means[i];
+      totals[count + i] += share * gap * gap;
+    }
+  });
+  std::ranges::copy(totals, static_cast<T*>(whole.out));
+}
+
 class CpuNorms final : public NormKernels {
  public:
   void normalise_rows(const Tensor& out, const Tensor& input, const Tensor& weight,
@@ -110,12 +157,16 @@ class CpuNorms final : public NormKernels {
 
   void gradient_sums(const Tensor& out, const Tensor& grad, const Tensor& input,
                      const Tensor& centres, const Sets& sets) const override {
+    constexpr int64_t kSliceElements = 8192;
     constexpr int64_t kColumnGranule = 32;  // so that threads read whole cache lines
     const auto loop = layer_loops().sum_sets[input.dtype()];
     const SetJob job{sets, out.data_ptr(), input.data_ptr(), data_or_null(grad),
                      data_or_null(centres)};
     const int64_t work = 2 * input.numel();
     const ScopeOver scope(work, {&out, &grad, &input, &centres});
+    const int64_t height = std::max<int64_t>(kSliceElements / sets.count, 64);
+    if (sets.inner == 1 && sets.outer >= 4 * height)
+      return (input.dtype() == float32 ? sum_in_slices<float> : sum_in_slices<double>)(job, height);
     parallel_in_granules(sets.count, sets.inner == 1 ? kColumnGranule : 1, work,
                          [&](int64_t begin, int64_t end) { loop(job, begin, end); });
   }

@@ -81,7 +81,10 @@ void copy_row(std::byte* to, int64_t to_step, const std::byte* from, int64_t fro
     pack_every<Word, -1>(to, from, count);
   } else if (to_step == kSize && from_step == 2 * kSize) {
     pack_every<Word, 2>(to, from, count);
+  } else if (to_step == kSize && from_step == 3 * kSize) {
+    pack_every<Word, 3>(to, from, count);
   } else {
+#pragma GCC unroll 4
     for (int64_t i = 0; i < count; ++i)
       std::memmove(to + (i * to_step), from + (i * from_step), kSize);
   }

@@ -50,6 +50,25 @@ void vector_loop(void* out, const void* const* inputs, int64_t count) {
   store(last, tail);
 }
 
+template <class F, size_t kSingle>
+void loop_with_one(void* out, const void* const* inputs, int64_t count) {
+  const Vec<float> single = *static_cast<const float*>(inputs[kSingle]);
+  const auto* row = static_cast<const float*>(inputs[1 - kSingle]);
+  for_each_vector<float>(count, [&](int64_t i, int64_t left) RUSHLIGHT_INLINE_LAMBDA {
+    const Vec<float> x = load_some(row + i, left);
+    store_some(static_cast<float*>(out) + i, left,
+               kSingle == 0 ? F::apply(single, x) : F::apply(x, single));
+  });
+}
+
+template <class... Formulas>
+void install_loops_with_one(Kernels& table) {
+  ((table.map_with_one[static_cast<size_t>(scalar::id<Formulas>)][0] = loop_with_one<Formulas, 0>),
+   ...);
+  ((table.map_with_one[static_cast<size_t>(scalar::id<Formulas>)][1] = loop_with_one<Formulas, 1>),
+   ...);
+}
+
 #if RUSHLIGHT_ISA_LEVEL >= 1
 // Widening in registers reads both operands at once, where staging would wait for each in turn.
 template <class F, class Narrow>
@@ -136,6 +155,7 @@ void install_all(Kernels& table, scalar::FormulaList<Formulas...> /*list*/) {
 
 void install_maps(Kernels& table) {
   install_all(table, scalar::AllFormulas{});
+  install_loops_with_one<scalar::Add, scalar::Sub, scalar::Mul, scalar::Div>(table);
   install_special<scalar::Erfinv, wide::erfinv>(table);
   install_special<scalar::Lgamma, wide::lgamma>(table);
   install_special<scalar::Digamma, scalar::Digamma::apply<Vec<double>>>(table);

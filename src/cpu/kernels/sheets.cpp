@@ -110,6 +110,52 @@ void correlate(double* totals, const float* sheet, Places stops, Places taps,
   }
 }
 
+// For some neighbouring stops, whose taps from `begin` to `end` are all inside the image.
+template <int64_t kCount>
+RUSHLIGHT_INLINE void weigh_stops(const PixelRow& p, int64_t stop, int64_t begin, int64_t end) {
+  const int64_t apart = p.stride * p.channels;
+  const int64_t corner = ((stop * p.stride) - p.padding) * p.channels;
+  for_each_vector<float>(p.channels, [&](int64_t at, int64_t left) RUSHLIGHT_INLINE_LAMBDA {
+    V sums[kCount];
+#pragma GCC unroll 8
+    for (V& sum : sums) sum = p.bias != nullptr ? load_some(p.bias + at, left) : V(0.0F);
+    for (int64_t row = 0; row < p.rows; ++row) {
+      for (int64_t tap = begin; tap < end; ++tap) {
+        const V weight = load_some(p.weights + (((row * p.taps) + tap) * p.channels) + at, left);
+        const float* from =
+            p.source + ((row * p.row_step) + corner + (tap * p.dilation * p.channels) + at);
+#pragma GCC unroll 8
+        for (int64_t i = 0; i < kCount; ++i)
+          sums[i] = multiply_add(weight, load_some(from + (i * apart), left), sums[i]);
+      }
+    }
+#pragma GCC unroll 8
+    for (int64_t i = 0; i < kCount; ++i)
+      store_some(p.out + ((stop + i) * p.channels) + at, left, sums[i]);
+  });
+}
+
+void weigh_pixels(const PixelRow& given) {
+  const PixelRow p = given;
+  const int64_t last = p.width - 1 - ((p.taps - 1) * p.dilation);  // where a whole window may start
+  for (int64_t stop = 0; stop < p.stops;) {
+    const int64_t start = (stop * p.stride) - p.padding;
+    const auto tries = [&]<int64_t kCount>() RUSHLIGHT_INLINE_LAMBDA {
+      if (start < 0 || start + ((kCount - 1) * p.stride) > last || stop + kCount > p.stops)
+        return false;
+      weigh_stops<kCount>(p, stop, 0, p.taps);
+      stop += kCount;
+      return true;
+    };
+    if (tries.operator()<8>() || tries.operator()<3>()) continue;
+    int64_t begin = 0;
+    int64_t end = p.taps;
+    while (begin < end && start + (begin * p.dilation) < 0) ++begin;
+    while (begin < end && start + ((end - 1) * p.dilation) >= p.width) --end;
+    weigh_stops<1>(p, stop++, begin, end);
+  }
+}
+
 template <size_t kSize>
 using Line = std::array<V, kSize>;
 
@@ -228,6 +274,7 @@ void install(SheetLoops& table) {
            .collect = collect,
            .weigh = weigh,
            .correlate = correlate,
+           .weigh_pixels = weigh_pixels,
            .enter_inputs = enter_inputs,
            .enter_outputs = enter_outputs,
            .leave_outputs = leave_outputs,

@@ -185,8 +185,15 @@ void combine_rows(const Operands<T, B, T>& p, std::byte* workspace) {
 }
 
 template <class T, class B>
+double dot(const T* a, const B* b, int64_t length) {
+  return sum_along<T>(length, [&](int64_t i, int64_t left) RUSHLIGHT_INLINE_LAMBDA {
+    return load_some(a + i, left) * load_some(b + i, left);
+  });
+}
+
+template <class T, class B>
 void install_loops(ThinLoops<T, B>& loops) {
-  loops = {dot_columns<T, B, T>, combine_rows<T, B>};
+  loops = {dot_columns<T, B, T>, combine_rows<T, B>, dot<T, B>};
 }
 
 }  // namespace

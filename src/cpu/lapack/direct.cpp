@@ -1,5 +1,6 @@
 // The factorisations that take a fixed number of steps, and their solvers.
 #include <cmath>
+#include <cstring>
 #include <numeric>
 
 #include "core/fail.h"
@@ -15,6 +16,55 @@ bool are_ldl_pivots(const int32_t* pivots, int64_t n) {
     if (pivots[k] < 0 && (k + 1 == n || pivots[k + 1] != pivots[k])) return false;
   }
   return true;
+}
+
+// geqrf and orgqr take their last 128 columns one at a time, however long those are.
+constexpr int64_t kReflectorBlock = 32;
+bool repays_blocks(int64_t rows, int64_t reflectors) { return rows >= 256 && reflectors >= 16; }
+
+// The element of a matrix at a place on its diagonal.
+std::byte* corner(std::byte* matrix, const Stack& shape, int64_t place) {
+  return matrix + (place * (shape.rows + 1) * element_size(shape.dtype));
+}
+
+void factor_qr_in_blocks(const Stack& m, const Stack& tau) {
+  const Routine geqrt(m.dtype, "geqrt");
+  const int64_t size = element_size(m.dtype);
+  const int64_t block = std::min(kReflectorBlock, tau.rows);
+  collect_codes(m, 2 * m.operations(), [&](int64_t i, auto* info) {
+    const Scratch triangles(block * tau.rows, m.dtype);
+    const Scratch work(block * m.columns, m.dtype);
+    geqrt({m.rows, m.columns, block, m.at(i), m.lead(), triangles.data(), block, work.data(), info});
+    for (int64_t k = 0; k < tau.rows; ++k)
+      std::memcpy(tau.at(i) + (k * size), triangles.data() + (((k * block) + (k % block)) * size),
+                  size);
+  });
+}
+
+// Applies the blocks of reflectors to the identity, the last one first.
+void form_q_in_blocks(const Stack& m, const Stack& tau) {
+  const Routine larft(m.dtype, "larft");
+  const Routine larfb(m.dtype, "larfb");
+  const int64_t size = element_size(m.dtype);
+  collect_codes(m, 2 * m.operations(), [&](int64_t i, int32_t* /*info*/) {
+    const Scratch vectors(m.rows * kReflectorBlock, m.dtype);
+    const Scratch triangle(kReflectorBlock * kReflectorBlock, m.dtype);
+    const Scratch work(m.columns * kReflectorBlock, m.dtype);
+    const auto column = [&](int64_t j) { return m.at(i) + (j * m.rows * size); };
+    int64_t ready = m.columns;
+    for (int64_t j = (tau.rows - 1) / kReflectorBlock * kReflectorBlock; j >= 0;
+         j -= kReflectorBlock) {
+      const int64_t count = std::min(kReflectorBlock, tau.rows - j);
+      std::copy(column(j), column(j + count), vectors.data());
+      std::fill(column(j), column(ready), std::byte{0});
+      for (; ready > j; --ready) Scalar(1).store(corner(m.at(i), m, ready - 1), m.dtype);
+      std::byte* v = vectors.data() + (j * size);
+      larft({'F', 'C', m.rows - j, count, v, m.lead(), tau.at(i) + (j * size), triangle.data(),
+             kReflectorBlock});
+      larfb({'L', 'N', 'F', 'C', m.rows - j, m.columns - j, count, v, m.lead(), triangle.data(),
+             kReflectorBlock, corner(m.at(i), m, j), m.lead(), work.data(), m.columns});
+    }
+  });
 }
 
 }  // namespace
@@ -117,6 +167,7 @@ void solve_ldl(const Tensor& ld, const Tensor& pivots, const Tensor& b, bool her
 void factor_qr(const Tensor& a, const Tensor& tau) {
   const Stack m(a);
   const Stack t(tau, 1, m.batch());
+  if (repays_blocks(m.rows, t.rows)) return factor_qr_in_blocks(m, t);
   const Routine geqrf(m.dtype, "geqrf");
   collect_codes(m, 2 * m.operations(), [&](int64_t i, auto* info) {
     with_workspace(m.dtype, [&](void* work, int64_t size) {
@@ -128,6 +179,7 @@ void factor_qr(const Tensor& a, const Tensor& tau) {
 void form_q(const Tensor& q, const Tensor& tau) {
   const Stack m(q);
   const Stack t(tau, 1, m.batch());
+  if (repays_blocks(m.rows, t.rows)) return form_q_in_blocks(m, t);
   const Routine orgqr(m.dtype, "orgqr", "ungqr");
   collect_codes(m, 2 * m.operations(), [&](int64_t i, auto* info) {
     with_workspace(m.dtype, [&](void* work, int64_t size) {

@@ -15,7 +15,7 @@
 namespace rushlight::cpu::lapack {
 namespace {
 
-constexpr size_t kMaxArguments = 18;
+constexpr size_t kMaxArguments = 20;
 // OpenBLAS has a fixed table of buffers, which limits its simultaneous callers.
 constexpr int64_t kMaxCallers = 64;
 // In arithmetic operations: the cost of any call; the size below which threads would only queue for

@@ -4,6 +4,7 @@
 
 #include "ops/fft/common.h"
 #include "ops/table.h"
+#include "scalar/formulas.h"
 
 namespace rushlight {
 namespace fft {
@@ -78,12 +79,16 @@ Tensor half_to_real(const Tensor& input, const Step& step) {
 
 // Mirroring the half spectrum makes the whole one exactly symmetric.
 Tensor real_to_whole(const Tensor& input, const Step& step) {
-  const Tensor half = real_to_half(input.detach(), step);
-  const Tensor image = conj(flip(narrow(half, step.dim, 1, step.mirrored()), step.dim));
-  const Tensor whole =
-      allocate("fft", backend_of(half), laid_out(input.shape().copy(), step), half.dtype());
-  narrow(whole, step.dim, 0, step.half()).copy_(half);
-  narrow(whole, step.dim, step.half(), step.mirrored()).copy_(image);
+  const Tensor whole = allocate("fft", backend_of(input), laid_out(input.shape().copy(), step),
+                                complex_dtype(input.dtype()));
+  routines_for(input).fourier_transform(narrow(whole, step.dim, 0, step.half()), input, step.dim,
+                                        step.forward, step.scale);
+  const Tensor image = narrow(whole, step.dim, step.half(), step.mirrored());
+  Geometry reversed = image.geometry();
+  reversed.offset = step.mirrored() * reversed.strides[step.dim];
+  reversed.strides[step.dim] *= -1;
+  backend_of(whole).map(scalar::id<scalar::Conj>, whole.dtype(), image,
+                        std::array<Operand, 1>{alias(whole, std::move(reversed))});
   return derive(whole, input, "FftR2CBackward0",
                 [step](const Tensor& g) { return real(complex_to_complex(g, step.adjoint())); });
 }

@@ -149,6 +149,21 @@ class Selection {
   std::optional<BadIndex> bad_;
 };
 
+// Large slices that one vector picks can be shared among threads, which offsets cannot promise.
+bool try_slices(const Tensor& target, const Selectors& selectors, IntList shape,
+                const Tensor& values, std::optional<Reduction> combine) {
+  constexpr int64_t kFewestElements = int64_t{1} << 16;
+  const auto& [dim, index] = selectors[0];
+  if (shape.numel() < kFewestElements || selectors.size() > 1 || target.dim() < 2 ||
+      index.dim() != 1 || index.dtype() != int64 || !target.is_cpu() || may_overlap(index, target))
+    return false;
+  Dims line(target.dim(), 1);
+  line[dim] = index.numel();
+  const Tensor spread = alias(
+      values, {shape.copy(), broadcast_strides(values.geometry(), shape), values.storage_offset()});
+  return backend_of(target).scatter_along(target, dim, view(index, line), spread, combine);
+}
+
 // A node whose derivative needs the selectors again.
 template <class Derivative>
 Ref<Node> selection_node(const char* name, Edges&& edges, const Selectors& selectors,
@@ -228,8 +243,9 @@ void put_selected(const Tensor& target, const Selectors& selectors, const Tensor
           Selection(totals, selectors).write(unexpanded(values).to(totals.dtype()), combine);
         });
   } else {
-    selection.write(may_overlap(values, target) ? duplicate(values, values.dtype()) : values,
-                    combine);
+    const Tensor source = may_overlap(values, target) ? duplicate(values, values.dtype()) : values;
+    if (!try_slices(target, selectors, selection.frame().shape(), source, combine))
+      selection.write(source, combine);
   }
   finish_write(target, std::move(node));
 }

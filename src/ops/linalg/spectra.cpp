@@ -1,4 +1,6 @@
 // Singular values and eigenvalues.
+#include <rushlight/statistics.h>
+
 #include "ops/linalg/common.h"
 
 namespace rushlight {
@@ -91,6 +93,24 @@ void eig_backward(Backward& pass) {
 
 enum class Vectors : uint8_t { None, Reduced, Full };
 
+// LAPACK too would start a tall matrix with its QR factorisation, but by a slower method.
+void decompose(const char* op, const Tensor& a, const Tensor& U, const Tensor& S, const Tensor& Vh) {
+  const int64_t k = a.size(-1);
+  const no_grad guard;
+  if (a.size(-2) >= std::max<int64_t>(2 * k, 256) && k >= 16 && !(U.defined() && U.size(-1) > k)) {
+    const auto [Q, R] = qr(a, U.defined() ? "reduced" : "r");
+    // Otherwise the matrix needs LAPACK's scaling, or is not finite.
+    if (const double largest = peek_or(norm(R, HUGE_VAL), 0).real();
+        largest > 1e-15 && largest < 1e15) {
+      const Tensor turn = U.defined() ? new_matrices(a, batch_of(a), k, k, a.dtype()) : Tensor();
+      decompose(op, R, turn, S, Vh);
+      if (U.defined()) U.copy_(matmul(turn.mT(), Q.mT()).mT());
+      return;
+    }
+  }
+  check_converged(op, lapack_for(a).singular_values(column_major_copy(a), U, S, Vh));
+}
+
 // The derivative needs the vectors, even where the caller does not.
 SVD svd_as(const char* op, const Tensor& A, Vectors vectors) {
   check_matrices(op, A);
@@ -112,7 +132,7 @@ SVD svd_as(const char* op, const Tensor& A, Vectors vectors) {
       Vh.copy_(identity_like(Vh));
     }
   }
-  check_converged(op, lapack_for(a).singular_values(column_major_copy(a), U, S, Vh));
+  decompose(op, a, U, S, Vh);
   record("LinalgSvdBackward0", {{a}, {U, S, Vh}, {U, S, Vh}}, svd_backward);
   if (vectors == Vectors::None) return {{}, call.leave(S), {}};
   return {call.leave(U), call.leave(S), call.leave(Vh)};

@@ -60,6 +60,8 @@ Tensor drop(const char* op, Dropped dropped, Filler filler, const Tensor& input,
   if (!input.is_floating_point())
     fail(op, ": needs a floating-point tensor, not ", input.dtype(), "; call float() first");
   const Tensor kept = draw_mask(op, dropped, input, 1 - p);
+  if (filler == Filler::Zero && dropped == Dropped::Channels)
+    return mul(input, kept.to(input.dtype()).mul_(inverse_in(input.dtype(), 1 - p)), into);
   if (filler == Filler::Zero) return masked(input, kept, inverse_in(input.dtype(), 1 - p), into);
   const double gain = 1 / std::sqrt(((kSeluFloor * kSeluFloor * p) + 1) * (1 - p));
   const Tensor shift =

@@ -89,9 +89,19 @@ Tensor complex(const Tensor& real, const Tensor& imag) {
   check_parts("complex", real, imag);
   Dims shape = real.geometry().sizes;
   if (!broadcast_into(shape, imag.shape())) fail_broadcast("complex", real.shape(), imag.shape());
-  const Tensor result =
-      view_as_complex(stack({expand(real, shape), expand(imag, shape)}, -1).contiguous());
-  return real.shape() == shape ? result.contiguous(suggested_format(real.geometry())) : result;
+  check_same_device("complex", backend_of(real), imag);
+  const std::array parts{expand(real, shape), expand(imag, shape)};
+  const SmallVector<Dims, 3> votes{parts[0].geometry().strides, parts[1].geometry().strides};
+  Tensor result = allocate("complex", backend_of(real), {shape, strides_following(shape, votes)},
+                           complex_dtype(real.dtype()));
+  backend_of(real).copy(rushlight::real(result), parts[0]);
+  backend_of(real).copy(rushlight::imag(result), parts[1]);
+  if (!should_record(real, imag)) return result;
+  attach(result, make_node("ComplexBackward0", edges_of(parts[0], parts[1]), [](Backward& pass) {
+           if (pass.needs(0)) pass.give(0, rushlight::real(pass.grad()));
+           if (pass.needs(1)) pass.give(1, rushlight::imag(pass.grad()));
+         }));
+  return result;
 }
 
 Tensor polar(const Tensor& abs, const Tensor& angle) {

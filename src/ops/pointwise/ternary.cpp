@@ -25,17 +25,16 @@ Tensor as_tensor_like(const Operand& operand, const Tensor& model) {
 }
 
 DType integer_of_size(DType dtype) {
-  if (element_size(dtype) <= 2) return element_size(dtype) == 1 ? int8 : int16;
+  if (element_size(dtype) <= 2) return int16;
   return element_size(dtype) == 4 ? int32 : int64;
 }
 
-// Floats of one sign are in the order of their bits.
 Tensor step_toward(const Tensor& x, const Tensor& goal) {
-  const Tensor start = where(x == 0, copysign(0, goal), x);
-  const Tensor grows = (x == 0) | ((goal > x) == (x > 0));
-  const Tensor bits = view(start, integer_of_size(x.dtype()));
-  const Tensor moved = view(where(grows, bits + 1, bits - 1), x.dtype());
-  return where(isnan(x) | isnan(goal), NAN, where(x == goal, goal, moved));
+  static constexpr Pointwise op{"nextafter", id<scalar::NextBits>, Promotion::Common};
+  const DType bits = integer_of_size(x.dtype());
+  alignas(kMaxElementSize) std::byte infinity[kMaxElementSize];
+  Scalar(HUGE_VAL).store(infinity, x.dtype());
+  return view(apply(op, {view(x, bits), view(goal, bits), Scalar::load(infinity, bits)}), x.dtype());
 }
 
 // x * 2^n for a whole n, in two steps, since 2^n alone may overflow.
@@ -152,12 +151,15 @@ MantissaExponent frexp(const Tensor& input) {
 
 Tensor nextafter(const Operand& input, const Operand& other, Into into) {
   return compose("nextafter", input, into, [&](const Operand& from) {
-    const Tensor model = (from + other).detach();
-    if (!model.is_floating_point())
-      fail<NotImplementedError>("nextafter: needs floating-point tensors, not ", model.dtype());
+    const bool are_alike = from.is_tensor() && other.is_tensor() &&
+                           from.tensor().dtype() == other.tensor().dtype() &&
+                           from.tensor().shape() == other.tensor().shape();
+    const Tensor model = are_alike ? from.tensor() : (from + other).detach();
+    if (!model.is_floating_point() || model.element_size() == 1)
+      fail<NotImplementedError>("nextafter: needs floats of 16 bits or more, not ", model.dtype());
     const Tensor x = as_tensor_like(from, model);
     const Tensor goal = as_tensor_like(other, model);
-    Tensor result = Blocks(x).map(step_toward, x.detach(), goal.detach());
+    Tensor result = step_toward(x.detach(), goal.detach());
     if (!should_record(x, goal)) return result;
     attach(result, make_node("NextafterBackward0", edges_of(x, goal), [](Backward& pass) {
              pass.give(0, pass.grad());

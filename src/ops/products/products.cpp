@@ -117,7 +117,7 @@ Tensor kron(const Tensor& input, const Tensor& other) {
     for (const int64_t size : {int64_t{1}, length}) within.push_back(size);
     sizes.push_back(checked_numel("kron", {count, length}));
   }
-  return reshape(view(input, blocks) * view(other, within), sizes).contiguous();
+  return reshape(view(input.contiguous(), blocks) * view(other.contiguous(), within), sizes);
 }
 
 Tensor cross(const Tensor& input, const Tensor& other, std::optional<int64_t> dim) {

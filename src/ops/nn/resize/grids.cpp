@@ -168,8 +168,11 @@ Tensor grid_sample(const Tensor& input, const Tensor& grid, std::string_view mod
 
   const Sampling sampling{std::string(mode), std::string(padding_mode), align_corners,
                           input.shape().after(2).copy()};
-  const Tensor values =
-      sample_points(sampling, flatten(input, 2), unsqueeze(flatten(grid, 1, rank), 1));
+  // Points are read a channel at a time, so many of them repay a copy of each channel's own.
+  const Tensor points = unsqueeze(flatten(grid, 1, rank), 1);
+  const Tensor pixels = flatten(input, 2);
+  const bool is_copied = pixels.stride(2) > 1 && 4 * points.size(2) >= pixels.size(2);
+  const Tensor values = sample_points(sampling, is_copied ? pixels.contiguous() : pixels, points);
   return unflatten(values, 2, grid.shape().after(1).first(rank));
 }
 
