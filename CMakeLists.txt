@@ -66,7 +66,8 @@ set(objects $<TARGET_OBJECTS:rushlight_objects>)
 if(RUSHLIGHT_SANITIZE)
   compile_by_folder(rushlight_objects)
 else()
-  file(GLOB fused_drivers src/cpu/fused/attention*.cpp src/cpu/fused/convolution.cpp src/cpu/fused/winograd.cpp)
+  file(GLOB fused_drivers src/cpu/fused/attention*.cpp src/cpu/fused/convolution.cpp
+       src/cpu/fused/layers.cpp src/cpu/fused/winograd.cpp)
   set_source_files_properties(src/cpu/indexing.cpp src/cpu/matmul.cpp src/cpu/random.cpp
                               src/cpu/real_products.cpp src/cpu/scan.cpp src/cpu/sort.cpp src/cpu/twister.cpp
                               ${fused_drivers}

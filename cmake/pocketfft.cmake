@@ -9,11 +9,12 @@ if(NOT pocketfft_folder)
   set(pocketfft_folder "${third_party}/pocketfft")
   configure_file("${pocketfft_header}" "${pocketfft_folder}/pocketfft_hdronly.h" COPYONLY)
 endif()
-# It vectorises by hand, so the kernels' higher optimisation would only cost time and size.
+# It vectorises by hand, so the kernels' higher optimisation would only cost time and size. GCC's
+# vectoriser would also fuse its multiplies and adds, and each instruction set would get other bits.
 if(RUSHLIGHT_SANITIZE)
   set(pocketfft_level -O0)
 else()
   set(pocketfft_level $<$<BOOL:${kernel_optimisation}>:-O2>)
 endif()
 set_source_files_properties(src/cpu/kernels/fourier.cpp PROPERTIES
-                            COMPILE_OPTIONS "-idirafter${pocketfft_folder};${pocketfft_level}")
+                            COMPILE_OPTIONS "-idirafter${pocketfft_folder};${pocketfft_level};-fno-tree-vectorize;-fno-tree-slp-vectorize")

@@ -18,8 +18,6 @@
 #include <thread>
 #include <utility>
 
-#include "cpu/read_ahead.h"
-
 namespace rushlight::cpu {
 namespace {
 
@@ -109,14 +107,11 @@ class Pool {
   }
 
   [[noreturn]] void serve(int64_t index) {
-    ReadAhead read_ahead;
     for (int64_t seen = 0;;) {
       const auto wanted = [&] {
         const int64_t latest = announcement_.load();
         return latest != seen && index < latest % kRound;
       };
-      while (seen != 0 && !wanted() && read_ahead.step(index, seen % kRound)) {
-      }
       wait_for(wanted);
       seen = announcement_.load();
       int64_t gate = gate_.load();

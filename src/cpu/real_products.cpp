@@ -4,7 +4,6 @@
 #include <numeric>
 
 #include "cpu/product_blocks.h"
-#include "cpu/read_ahead.h"
 #include "cpu/scratch.h"
 #include "cpu/widening.h"
 
@@ -224,8 +223,6 @@ void multiply(const Tensor& out, const Tensor& left, const Geometry& a, const Te
   }
   const Stack<T, B> stack = given.as_row();
   const Method method = method_for(stack);
-  if (stack.count == 1 && (method == Method::DotColumns || method == Method::Turned))
-    note_weight({stack.first.b.data, stack.first.k * stack.first.n * int64_t{sizeof(B)}});
   if (method == Method::General) {
     for_each_block(given, kBlockWidthBytes / sizeof(Wide<T>),
                    kIsHalf<B> ? kTallestWidened : given.first.m, multiply_block<T, B>);

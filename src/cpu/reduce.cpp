@@ -44,10 +44,11 @@ class Reducer : ReductionPlan {
   }
 
   void reduce_into(Backend& backend, Array out, int64_t divisor) const {
+    const int64_t segment = std::clamp(work_ / 32, kSegmentElements, 8 * kSegmentElements);
     const int64_t per_segment =
-        tiles_ == 1 ? 1
-                    : std::clamp<int64_t>(kSegmentElements / (tile_kept_ * tile_reduced_),
-                                          along_rows ? 1 : 4, 32);
+        tiles_ == 1
+            ? 1
+            : std::clamp<int64_t>(segment / (tile_kept_ * tile_reduced_), along_rows ? 1 : 4, 32);
     if (tiles_ <= per_segment) {
       run(table_.fold, out, nullptr, tiles_, divisor);
       return;

@@ -42,8 +42,8 @@ struct PixelRow {
   int64_t channels;
   const float* source;  // the first row that the windows reach inside the image
   int64_t width;
-  int64_t rows;      // how many they reach there
-  int64_t row_step;  // in floats
+  int64_t rows;                             // how many they reach there
+  int64_t row_step;                         // in floats
   int64_t taps, stride, dilation, padding;  // along a row
   const float* weights;                     // [rows, taps, channels]
   const float* bias;                        // or null

@@ -52,15 +52,25 @@ void prepare_as(const Tensor& coefficients, const Tensor& means, const Tensor& v
   const T* mean = means.data_ptr<T>();
   const T* variance = variances.data_ptr<T>();
   T* out = coefficients.data_ptr<T>();
-  for (int64_t sample = 0; sample < samples; ++sample) {
-    for (int64_t first = 0; first < groups * width; first += width, ++mean) {
-      const T inverse_deviation = 1 / std::sqrt(*variance++ + static_cast<T>(eps));
-      for (int64_t channel = first; channel < first + width; ++channel, ++out) {
-        out[0] = *mean;
-        out[count] = scales != nullptr ? inverse_deviation * scales[channel] : inverse_deviation;
-        out[2 * count] = shifts != nullptr ? shifts[channel] : 0;
-      }
+  // The deviations wait in the last row. In a loop of their own, they vectorise.
+  T* inverses = out + (3 * count) - (samples * groups);
+  for (int64_t i = 0; i < samples * groups; ++i)
+    inverses[i] = 1 / std::sqrt(variance[i] + static_cast<T>(eps));
+  const int64_t channels = groups * width;
+  if (width == 1) {
+    std::copy_n(mean, count, out);
+    std::copy_n(inverses, count, out + count);
+  } else {
+    for (int64_t i = 0; i < samples * groups; ++i) {
+      std::fill_n(out + (i * width), width, mean[i]);
+      std::fill_n(out + count + (i * width), width, inverses[i]);
     }
+  }
+  for (T* gains = out + count; gains < out + (2 * count); gains += channels) {
+    if (scales != nullptr)
+      std::transform(gains, gains + channels, scales, gains, std::multiplies<>());
+    shifts != nullptr ? std::copy_n(shifts, channels, gains + count)
+                      : std::fill_n(gains + count, channels, 0);
   }
 }
 

@@ -6,7 +6,6 @@
 #include "cpu/cpu_backend.h"
 #include "cpu/fused/families.h"
 #include "cpu/quantized_loops.h"
-#include "cpu/read_ahead.h"
 #include "cpu/scratch.h"
 
 namespace rushlight::cpu {
@@ -35,7 +34,6 @@ struct Layer {
     const int64_t step = quantized_loops().panels_at_once;
     const int64_t across = ceil_div(product.outputs, step * kPanelOutputs);
     const int64_t height = ceil_div(rows, ceil_div(rows, kRowsAtOnce));
-    note_weight({product.codes, product.outputs * product.words * int64_t{sizeof(int32_t)}});
     parallel_for(ceil_div(rows, height) * across, work(), [&](int64_t begin, int64_t end) {
       for (int64_t task = begin; task < end; ++task) {
         const int64_t row = task / across * height;

@@ -37,7 +37,6 @@ RUSHLIGHT_INLINE double quick_sum(const float* data, int64_t count) {
 template <Reduction kOp>
 struct Summing {
   static constexpr bool kSquares = kOp == Reduction::SumOfSquares;
-  static constexpr bool kAddsFloats = !kSquares;
 
   template <class T>
   using Total = std::conditional_t<std::is_integral_v<T>, int64_t,
@@ -61,7 +60,7 @@ struct Summing {
 
   template <class T>
   RUSHLIGHT_INLINE static Total<T> of_run(const T* data, int64_t count) {
-    if constexpr (std::is_same_v<T, float> && kAddsFloats) {
+    if constexpr (std::is_same_v<T, float> && !kSquares) {
       if (count >= 8 * Vec<float>::size) {
         const double total = quick_sum<Summing>(data, count);
         if (__builtin_isfinite(total)) return total;  // or floats may have overflowed on the way
@@ -96,8 +95,6 @@ struct Summing {
 };
 
 struct Multiplying : Summing<Reduction::Sum> {
-  static constexpr bool kAddsFloats = false;
-
   template <class T>
   RUSHLIGHT_INLINE static T combine(T a, T b) {
     return a * b;
@@ -139,7 +136,6 @@ struct Multiplying : Summing<Reduction::Sum> {
 
 template <bool kLargest>
 struct Extreme {
-  static constexpr bool kAddsFloats = false;
   using Pick = std::conditional_t<kLargest, scalar::Maximum, scalar::Minimum>;
   template <class T>
   using Total = T;
@@ -202,30 +198,24 @@ void fold_rows(void* totals, int64_t* /*positions*/, const Tile& tile, int64_t /
     total[row] = Op::combine(total[row], Op::of_run(row_of<T>(tile, row), tile.columns));
 }
 
-// As `quick_sum`, down eight rows.
+// Widening straight from memory, and eight rows for each visit to the totals, keeps up with a
+// cache.
 template <class Op>
-RUSHLIGHT_INLINE void add_eight_rows(double* totals, const Tile& tile, int64_t top) {
-  using V = Vec<float>;
-  const auto in_double = [&](int64_t begin, int64_t end) RUSHLIGHT_INLINE_LAMBDA {
-    for (int64_t i = begin; i < end; ++i) {
-      for (int64_t row = top; row < top + 8; ++row)
-        totals[i] += Op::term(double{row_of<float>(tile, row)[i]});
-    }
-  };
+RUSHLIGHT_INLINE void fold_eight_rows(double* totals, const Tile& tile, int64_t top) {
+  using V = Vec<double>;
   const float* in[8];
   for (int64_t row = 0; row < 8; ++row) in[row] = row_of<float>(tile, top + row);
-  for_each_vector<float>(tile.columns, [&](int64_t i, int64_t left) RUSHLIGHT_INLINE_LAMBDA {
-    const auto pair = [&](int64_t row) RUSHLIGHT_INLINE_LAMBDA {
-      return Op::term(load_some(in[row] + i, left)) + Op::term(load_some(in[row + 1] + i, left));
+  for_each_vector<double>(tile.columns, [&](int64_t i, int64_t left) RUSHLIGHT_INLINE_LAMBDA {
+    const auto term = [&](int64_t row) RUSHLIGHT_INLINE_LAMBDA {
+      return Op::term(left >= V::size ? load_wide(in[row] + i)
+                                      : V(low_as_double(load_some(in[row] + i, left).lanes)));
     };
-    const V sum = (pair(0) + pair(2)) + (pair(4) + pair(6));
-    if (xsimd::any(is_nan(sum * 0.0F))) [[unlikely]]
-      return in_double(i, i + lesser(left, V::size));
-    store_some(totals + i, left, load_some(totals + i, left) + Vec<double>(low_as_double(sum.lanes)));
-    if (const int64_t rest = left - (V::size / 2); rest > 0) {
-      double* high = totals + i + (V::size / 2);
-      store_some(high, rest, load_some(high, rest) + Vec<double>(high_as_double(sum.lanes)));
-    }
+    const auto four = [&](int64_t row) RUSHLIGHT_INLINE_LAMBDA {
+      return Op::combine(Op::combine(term(row), term(row + 1)),
+                         Op::combine(term(row + 2), term(row + 3)));
+    };
+    store_some(totals + i, left,
+               Op::combine(Op::combine(load_some(totals + i, left), four(0)), four(4)));
   });
 }
 
@@ -235,8 +225,8 @@ void fold_columns(void* totals, int64_t* /*positions*/, const Tile& tile, int64_
   auto* total = static_cast<Total*>(totals);
   const int64_t columns = tile.columns;
   int64_t row = 0;
-  if constexpr (std::is_same_v<T, float> && Op::kAddsFloats) {
-    for (; tile.rows >= 16 && row + 8 <= tile.rows; row += 8) add_eight_rows<Op>(total, tile, row);
+  if constexpr (std::is_same_v<T, float>) {
+    for (; row + 8 <= tile.rows; row += 8) fold_eight_rows<Op>(total, tile, row);
   }
   for (; row + 4 <= tile.rows; row += 4) {
     const T* const in[] = {row_of<T>(tile, row), row_of<T>(tile, row + 1), row_of<T>(tile, row + 2),

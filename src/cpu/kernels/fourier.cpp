@@ -1,4 +1,5 @@
-// pocketfft, which takes the width of its vectors from the compiler's flags.
+// Calls pocketfft's plans. Its own drivers move one number at a time, which takes far longer than
+// the transform.
 #include "cpu/fourier_loops.h"
 
 // Each instruction set needs its own copy of the library's templates.
@@ -12,30 +13,31 @@
 namespace rushlight::cpu::RUSHLIGHT_ISA {
 namespace {
 
-template <class T>
-void transform_as(const FourierJob& job) {
-  using Complex = std::complex<T>;
-  const void* source = job.from.data;
-  void* target = job.to.data;
-  const auto scale = static_cast<T>(job.scale);
-  if (!job.from.is_complex) {
-    pocketfft::r2c(job.shape, job.from.strides, job.to.strides, job.dim, job.forward,
-                   static_cast<const T*>(source), static_cast<Complex*>(target), scale);
-  } else if (!job.to.is_complex) {
-    pocketfft::c2r(job.shape, job.from.strides, job.to.strides, job.dim, job.forward,
-                   static_cast<const Complex*>(source), static_cast<T*>(target), scale);
+template <class T, class Lanes>
+void transform(void* data, int64_t length, bool is_complex, bool forward, double scale) {
+  namespace library = pocketfft::detail;
+  if (is_complex) {
+    library::get_plan<library::pocketfft_c<T>>(length)->exec(
+        static_cast<library::cmplx<Lanes>*>(data), static_cast<T>(scale), forward);
   } else {
-    pocketfft::c2c(job.shape, job.from.strides, job.to.strides, {job.dim}, job.forward,
-                   static_cast<const Complex*>(source), static_cast<Complex*>(target), scale);
+    library::get_plan<library::pocketfft_r<T>>(length)->exec(static_cast<Lanes*>(data),
+                                                             static_cast<T>(scale), forward);
   }
 }
+
+constexpr int64_t kVectorBytes = 16 << RUSHLIGHT_ISA_LEVEL;
+using Singles = float __attribute__((vector_size(kVectorBytes)));
+using Doubles = double __attribute__((vector_size(kVectorBytes)));
 
 }  // namespace
 
 void install(FourierLoops& table) {
-  table.transform[RUSHLIGHT_ISA_LEVEL] = [](const FourierJob& job) {
-    job.is_double ? transform_as<double>(job) : transform_as<float>(job);
-  };
+#if RUSHLIGHT_ISA_LEVEL == 0
+  table.singles[0] = {1, transform<float, float>};
+  table.doubles[0] = {1, transform<double, double>};
+#endif
+  table.singles[RUSHLIGHT_ISA_LEVEL + 1] = {kVectorBytes / 4, transform<float, Singles>};
+  table.doubles[RUSHLIGHT_ISA_LEVEL + 1] = {kVectorBytes / 8, transform<double, Doubles>};
 }
 
 }  // namespace rushlight::cpu::RUSHLIGHT_ISA

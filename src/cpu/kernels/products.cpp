@@ -197,6 +197,15 @@ void prepare_panels(Matrix<const T>* panels, const Product<T>& block, T* room) {
   }
 }
 
+// A strip of a is a few short runs, too short for the processor to learn to fetch.
+template <class T>
+RUSHLIGHT_INLINE void fetch_rows(const Product<T>& block, int64_t top) {
+  for (int64_t row = top; row < lesser(top + kPatchRows, block.m); ++row) {
+    for (int64_t at = 0; at < block.k; at += kLineBytes / sizeof(T))
+      __builtin_prefetch(block.a.row(row) + at, 0, 2);
+  }
+}
+
 template <class T, class Left>
 void multiply_block(const Product<T>& block, std::byte* workspace) {
   constexpr int64_t kWidth = kPanelWidth<T>;
@@ -219,6 +228,7 @@ void multiply_block(const Product<T>& block, std::byte* workspace) {
       strip.a = {Matrix<const T>(room)};
     }
     for (int64_t row = 0; row < strip.m; row += kPatchRows) {
+      if (block.a.column_stride == 1) fetch_rows(block, top + row + kPatchRows);
       for (int64_t column = 0; column < strip.n; column += kWidth)
         multiply_patch_at(strip, row, column, panels[column / kWidth], nothing);
     }

@@ -34,7 +34,8 @@ void factor_qr_in_blocks(const Stack& m, const Stack& tau) {
   collect_codes(m, 2 * m.operations(), [&](int64_t i, auto* info) {
     const Scratch triangles(block * tau.rows, m.dtype);
     const Scratch work(block * m.columns, m.dtype);
-    geqrt({m.rows, m.columns, block, m.at(i), m.lead(), triangles.data(), block, work.data(), info});
+    geqrt(
+        {m.rows, m.columns, block, m.at(i), m.lead(), triangles.data(), block, work.data(), info});
     for (int64_t k = 0; k < tau.rows; ++k)
       std::memcpy(tau.at(i) + (k * size), triangles.data() + (((k * block) + (k % block)) * size),
                   size);

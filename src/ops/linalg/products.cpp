@@ -2,6 +2,7 @@
 #include <rushlight/statistics.h>
 
 #include "ops/linalg/common.h"
+#include "ops/support/blocks.h"
 
 namespace rushlight::linalg {
 namespace {
@@ -91,7 +92,14 @@ Tensor multi_dot(TensorList tensors) {
 Tensor vecdot(const Tensor& x, const Tensor& y, int64_t dim) {
   check_same_dtype("linalg.vecdot", x, y, "x and y");
   const DType wide = compute_dtype(x.dtype());
-  return sum(conj(x.to(wide)) * y.to(wide), dim).to(x.dtype());
+  const auto dots = [wide, dim](const Tensor& a, const Tensor& b) {
+    return sum(conj(a.to(wide)) * b.to(wide), dim, true);
+  };
+  const bool are_alike = x.dim() > 0 && x.shape() == y.shape();
+  const Tensor totals =
+      are_alike ? Blocks(x, DimSet::only(wrap_dim("linalg.vecdot", dim, x.dim()))).map(dots, x, y)
+                : dots(x, y);
+  return squeeze(totals, dim).to(x.dtype());
 }
 
 Tensor cross(const Tensor& input, const Tensor& other, int64_t dim) {

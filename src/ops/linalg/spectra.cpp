@@ -94,7 +94,8 @@ void eig_backward(Backward& pass) {
 enum class Vectors : uint8_t { None, Reduced, Full };
 
 // LAPACK too would start a tall matrix with its QR factorisation, but by a slower method.
-void decompose(const char* op, const Tensor& a, const Tensor& U, const Tensor& S, const Tensor& Vh) {
+void decompose(const char* op, const Tensor& a, const Tensor& U, const Tensor& S,
+               const Tensor& Vh) {
   const int64_t k = a.size(-1);
   const no_grad guard;
   if (a.size(-2) >= std::max<int64_t>(2 * k, 256) && k >= 16 && !(U.defined() && U.size(-1) > k)) {

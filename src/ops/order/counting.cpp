@@ -6,6 +6,7 @@
 
 #include <cmath>
 
+#include "ops/index/along.h"
 #include "ops/reduce/reducing.h"
 #include "ops/support/checks.h"
 #include "ops/table.h"
@@ -228,7 +229,10 @@ Tensor bincount(const Tensor& input, const OptionalTensor& weights, int64_t minl
                                : ones({}, {int64, input.device()});
   check_same_device("bincount", backend_of(input), terms);
   Tensor counts = zeros(std::max(highest + 1, minlength), terms.options());
-  Blocks(input).each([&](const Block& block) { add_at(counts, block.of(input), block.of(terms)); });
+  Blocks(input).each([&](const Block& block) {
+    put_along(counts, {"bincount", nullptr, 0, block.of(input).to(int64), BadIndex::Error},
+              block.of(terms), Reduction::Sum);
+  });
   return counts;
 }
 

@@ -34,7 +34,8 @@ Tensor step_toward(const Tensor& x, const Tensor& goal) {
   const DType bits = integer_of_size(x.dtype());
   alignas(kMaxElementSize) std::byte infinity[kMaxElementSize];
   Scalar(HUGE_VAL).store(infinity, x.dtype());
-  return view(apply(op, {view(x, bits), view(goal, bits), Scalar::load(infinity, bits)}), x.dtype());
+  return view(apply(op, {view(x, bits), view(goal, bits), Scalar::load(infinity, bits)}),
+              x.dtype());
 }
 
 // x * 2^n for a whole n, in two steps, since 2^n alone may overflow.

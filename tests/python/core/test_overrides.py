@@ -63,7 +63,7 @@ NAMESPACES = [torch, torch.Tensor, F, torch.linalg, torch.special, torch.fft]
 NOT_OPS = """
     as_subclass as_tensor asarray broadcast_shapes can_cast compile explain from_dlpack from_file
     from_numpy frombuffer
-    graph load promote_types range save seed set_ tensor to_dlpack to_numpy typename
+    graph load promote_types quantize range save seed set_ tensor to_dlpack to_numpy typename
     use_as_torch use_deterministic_algorithms vmap initial_seed manual_seed instruction_set
     supported_instruction_sets cached_host_bytes empty_host_cache clear_autocast_cache
     are_deterministic_algorithms_enabled is_tensor is_storage is_grad_enabled
