@@ -15,6 +15,9 @@ struct RoundedRows {
   RUSHLIGHT_INLINE RoundedRows from(int64_t row) const {
     return {codes.from(row, 0), scales.from(row, 0), starts.from(row, 0)};
   }
+  RUSHLIGHT_INLINE RoundedRows after(int64_t groups, int64_t inputs) const {
+    return {codes.from(0, inputs), scales.from(0, groups), starts.from(0, groups)};
+  }
 };
 
 struct QuantizedProduct {
@@ -26,6 +29,9 @@ struct QuantizedProduct {
   int64_t words;   // of each output
   int64_t groups;  // likewise
   const void* scales;
+  /// Whether each row of the input is followed by what rounding lost, in groups of its own. Those
+  /// with a scale of zero are not filled in.
+  bool has_remainders = false;
 
   // For a dynamic product, whose input has only codes.
   const int32_t* code_sums = nullptr;

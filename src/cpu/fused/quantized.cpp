@@ -1,5 +1,7 @@
 // Rounds a layer's input to bytes, and shares the product among threads.
 #include <algorithm>
+#include <atomic>
+#include <bit>
 #include <cmath>
 #include <mutex>
 
@@ -58,6 +60,31 @@ void choose_rounding(QuantizedProduct& product, ValueRange range) {
       width > 0 ? static_cast<int32_t>(std::nearbyint(-range.least / (width / kSteps))) : 0;
 }
 
+// Trained models have a few inputs that dwarf the rest, and would leave the others of their group
+// no digits. What such a group lost is rounded again. Says whether there was one.
+bool round_remainders(const RoundedRows& row, float* values, int64_t groups, int64_t group_length,
+                      int64_t bits) {
+  constexpr float kOutlying = 4;
+  const float* scales = row.scales.data;
+  int64_t total = 0;
+  for (int64_t group = 0; group < groups; ++group) total += std::bit_cast<int32_t>(scales[group]);
+  // The mean of floats' bits is near their geometric mean.
+  const float limit = kOutlying * std::bit_cast<float>(static_cast<int32_t>(total / groups));
+  const RoundedRows remainders = row.after(groups, groups * group_length);
+  std::fill_n(remainders.scales.data, groups, 0.0F);
+  bool is_found = false;
+  for (int64_t group = 0; group < groups; ++group) {
+    if (!(scales[group] > limit)) continue;
+    const int64_t first = group * group_length;
+    for (int64_t i = first; i < first + group_length; ++i)
+      values[i] -= static_cast<float>(row.codes.data[i]) * scales[group];
+    quantized_loops().round_groups(remainders.after(group, first), values + first, 1, group_length,
+                                   bits);
+    is_found = true;
+  }
+  return is_found;
+}
+
 class CpuQuantized final : public QuantizedKernels {
  public:
   void grouped_linear(const Tensor& out, const Tensor& input, const GroupedWeight& weight,
@@ -67,12 +94,13 @@ class CpuQuantized final : public QuantizedKernels {
     const int64_t groups = layer.product.groups = weight.scales.size(1);
     const int64_t length = weight.codes.size(1) * 32 / weight.bits;
     const auto* input_scales = reinterpret_cast<const float*>(weight.input_scales.data_ptr());
-    const Scratch<float> room(layer.rows * ((length / 4) + (2 * groups)));
-    float* row_scales = room.data() + (layer.rows * length / 4);
+    const Scratch<float> room(layer.rows * 2 * ((length / 4) + (2 * groups)));
+    float* row_scales = room.data() + (layer.rows * length / 2);
     layer.product.input = {
-        {reinterpret_cast<int8_t*>(room.data()), length, 1},
-        {row_scales, groups, 1},
-        {reinterpret_cast<int32_t*>(row_scales + (layer.rows * groups)), groups, 1}};
+        {reinterpret_cast<int8_t*>(room.data()), 2 * length, 1},
+        {row_scales, 2 * groups, 1},
+        {reinterpret_cast<int32_t*>(row_scales + (layer.rows * 2 * groups)), 2 * groups, 1}};
+    std::atomic<bool> has_remainders = false;
     const KernelScope scope(layer.work(), out, input, weight.codes, weight.scales,
                             weight.input_scales, bias.defined() ? bias : out);
     parallel_for(layer.rows, 2 * layer.rows * length, [&](int64_t begin, int64_t end) {
@@ -80,10 +108,13 @@ class CpuQuantized final : public QuantizedKernels {
       std::fill(scaled.data() + layer.inputs, scaled.data() + length, 0.0F);
       for (int64_t row = begin; row < end; ++row) {
         loops.scale(scaled.data(), layer.values + (row * layer.inputs), input_scales, layer.inputs);
-        loops.round_groups(layer.product.input.from(row), scaled.data(), groups, length / groups,
-                           weight.bits);
+        const RoundedRows own = layer.product.input.from(row);
+        loops.round_groups(own, scaled.data(), groups, length / groups, weight.bits);
+        if (round_remainders(own, scaled.data(), groups, length / groups, weight.bits))
+          has_remainders.store(true, std::memory_order_relaxed);
       }
     });
+    layer.product.has_remainders = has_remainders;
     layer.multiply(weight.bits == 4 ? loops.in_nibbles : loops.in_bytes);
   }
 

@@ -15,6 +15,8 @@ constexpr int64_t kTilePanels = kTileVectors * V::size / kPanelOutputs;
 constexpr int32_t kNibbleOffset = 8;
 
 enum class Format : uint8_t { Dynamic, Bytes, Nibbles };
+template <Format kFormat>
+constexpr int64_t kInputsPerWord = kFormat == Format::Nibbles ? 8 : 4;
 
 // Where each vector of a tile lies. Past the last panel, that one is computed again.
 struct Columns {
@@ -75,22 +77,28 @@ template <class Dots, Format kFormat, int64_t kRows>
 RUSHLIGHT_INLINE void add_words(Block<Quads, kRows>& sums, Matrix<int8_t> inputs,
                                 const Columns& columns, int64_t begin, int64_t end,
                                 Lookahead& lookahead) {
-  constexpr int64_t kInputsPerWord = kFormat == Format::Nibbles ? 8 : 4;
   for (int64_t word = begin; word < end; ++word, lookahead.next += lookahead.bytes_per_step) {
     // A taller tile is seldom alone, so it need not fetch as fast as it reads.
     for (int64_t line = 0; line < (kRows < kTileHeight ? kTilePanels : 1); ++line)
       __builtin_prefetch(lookahead.next + (line * kLineBytes), 0, 2);
-    add_word<Dots, kFormat, 0>(sums, inputs, word * kInputsPerWord, columns, word);
+    add_word<Dots, kFormat, 0>(sums, inputs, word * kInputsPerWord<kFormat>, columns, word);
     if (kFormat == Format::Nibbles)
-      add_word<Dots, kFormat, 4>(sums, inputs, (word * kInputsPerWord) + 4, columns, word);
+      add_word<Dots, kFormat, 4>(sums, inputs, (word * kInputsPerWord<kFormat>)+4, columns, word);
   }
+}
+
+template <int64_t kRows>
+RUSHLIGHT_INLINE bool are_zero(Matrix<float> scales) {
+  float total = 0;
+  for (int64_t i = 0; i < kRows; ++i) total += *scales.row(i);
+  return total == 0;
 }
 
 template <class Dots, Format kFormat, int64_t kRows>
 [[gnu::noinline]] void multiply_tile(const QuantizedProduct& p, int64_t row, const Columns& given,
                                      Lookahead& ahead) {
   const Columns columns = given;
-  const RoundedRows input = p.input.from(row);
+  RoundedRows input = p.input.from(row);
   Lookahead lookahead = ahead;
   Block<Quads, kRows> sums;
   Block<V, kRows> totals;
@@ -108,9 +116,12 @@ template <class Dots, Format kFormat, int64_t kRows>
   } else {
     const int64_t groups = p.groups;
     const int64_t words = static_cast<uint32_t>(p.words) / static_cast<uint32_t>(groups);
-    const auto* scales = static_cast<const BFloat16*>(p.scales);
     sums.each([&](int64_t i, int64_t j) RUSHLIGHT_INLINE_LAMBDA { totals.at[i][j] = 0.0F; });
-    for (int64_t group = 0; group < groups; ++group, scales += kPanelOutputs) {
+    for (int64_t step = 0; step < (p.has_remainders ? 2 * groups : groups); ++step) {
+      const int64_t group = step < groups ? step : step - groups;
+      if (step == groups) input = input.after(groups, p.words * kInputsPerWord<kFormat>);
+      if (step >= groups && are_zero<kRows>(input.scales.from(0, group))) continue;
+      const auto* scales = static_cast<const BFloat16*>(p.scales) + (group * kPanelOutputs);
       sums.each([&](int64_t i, int64_t j)
                     RUSHLIGHT_INLINE_LAMBDA { sums.at[i][j] = input.starts.row(i)[group]; });
       add_words<Dots, kFormat>(sums, input.codes, columns, group * words, (group + 1) * words,

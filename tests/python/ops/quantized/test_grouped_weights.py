@@ -87,6 +87,17 @@ def test_a_tied_table_stays_one_weight(bits):
         model(torch.tensor([50]))
 
 
+@each_width
+@pytest.mark.parametrize("rows", [1, 9])
+def test_a_large_input_does_not_cost_the_others_their_digits(rows, bits):
+    torch.manual_seed(0)
+    layer, x = torch.quantize(nn.Linear(256, 70, bias=False), bits), torch.randn(rows, 256)
+    x[0, 40] = 500
+    result = layer(x)
+    assert (result - x @ layer.weight.dequantize().T).abs().max() < 0.02
+    assert result[-1].equal(layer(x[-1]))
+
+
 def test_words_keep_8_bits():
     model = nn.Sequential(nn.Embedding(4096, 32), nn.Linear(32, 32), nn.Linear(32, 4096))
     printed = [repr(layer.weight) for layer in torch.quantize(model, 4)]
