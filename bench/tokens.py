@@ -1,12 +1,14 @@
 """Time the decoder of `networks.py` in each dtype, beside llama.cpp and the memory's bandwidth.
 
-A token follows 128 others, and a prompt has 64. Each figure is the best of several rounds, in which
-Rushlight, the bandwidth and llama.cpp are measured in turn.
+A token follows 128 others, and a prompt has 64. Rushlight, the bandwidth and llama.cpp are
+measured in turn, in several rounds. A rate is the best round's. A shared machine's bandwidth changes
+from second to second, so the share is the median of each round's own.
 """
 
 import argparse
 import json
 import os
+import statistics
 import subprocess
 import tempfile
 import timeit
@@ -39,8 +41,9 @@ def own_rates(model: rushlight.nn.Module) -> list[float]:
     past = rushlight.randn(30, 2, 1, 3, PAST, 64, dtype=model.norm.gain.dtype)
     tokens = rushlight.randint(49152, (1, PROMPT))
     with rushlight.no_grad():
+        read = min(timeit.repeat(lambda: model(tokens), number=1, repeat=4))
         made = min(timeit.repeat(lambda: model(tokens[:, :1], past), number=8, repeat=3)) / 8
-        return [1 / made, PROMPT / min(timeit.repeat(lambda: model(tokens), number=1, repeat=4))]
+    return [1 / made, PROMPT / read]
 
 
 def llama_rates(program: str, file: Path, threads: int) -> list[float]:
@@ -78,8 +81,9 @@ def main() -> None:
                     else [0, 0]
                 )
                 rounds.append([*own_rates(model), limits.bandwidth(options.threads, size), *theirs])
-        made, read, bandwidth, *theirs = map(max, zip(*rounds, strict=True))
-        share = f"{made * size / bandwidth:.0%} of {bandwidth / 1e9:.0f} GB/s"
+        made, read, _, *theirs = map(max, zip(*rounds, strict=True))
+        part, bandwidth = statistics.median_low((row[0] * size / row[2], row[2]) for row in rounds)
+        share = f"{part:.0%} of {bandwidth / 1e9:.0f} GB/s"
         peer_made, peer_read = (f"{rate:.0f}" if rate else "" for rate in theirs)
         cells = [
             form,

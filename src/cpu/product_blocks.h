@@ -128,7 +128,9 @@ template <class Stacked, class Kernel>
 void for_each_run(const Stacked& stack, int64_t widest, const Kernel& kernel) {
   constexpr int64_t kGranule = 8;
   const int64_t across = ceil_div(stack.first.n, kGranule);
-  parallel_for(stack.count * across, stack.work(), [&](int64_t begin, int64_t end) {
+  // Each piece starts with nothing fetched, so a few long ones are better.
+  const int64_t work = std::max(stack.work() / 4, std::min(stack.work(), 2 * kWorkPerThread));
+  parallel_for(stack.count * across, work, [&](int64_t begin, int64_t end) {
     for (int64_t task = begin, length = 0; task < end; task += length) {
       const int64_t index = task < across ? 0 : task / across;
       const int64_t first = task - (index * across);

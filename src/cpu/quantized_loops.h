@@ -45,9 +45,9 @@ struct ValueRange {
 };
 
 struct QuantizedLoops {
-  /// For some rows of the input, and the `panels_at_once` that start at `panel`.
+  /// For some rows of the input, and one of the sets of `panels_at_once` that cover the weight.
   using Multiply = void (*)(const QuantizedProduct& product, int64_t row, int64_t rows,
-                            int64_t panel);
+                            int64_t index);
 
   int64_t panels_at_once;
   Multiply dynamic;

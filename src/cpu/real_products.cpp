@@ -189,7 +189,7 @@ void multiply_thin(const Stack<T, B, A>& stack, Method method) {
                                    : loops.combine_rows(wide, workspace());
     });
   };
-  method == Method::DotColumns ? for_each_run(stack, 2 * kWidestPanel, kernel)
+  method == Method::DotColumns ? for_each_run(stack, 4 * kWidestPanel, kernel)
                                : for_each_block(stack, kCombineWidth, kCombineHeight, kernel);
 }
 

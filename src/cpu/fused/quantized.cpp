@@ -39,7 +39,7 @@ struct Layer {
     parallel_for(ceil_div(rows, height) * across, work(), [&](int64_t begin, int64_t end) {
       for (int64_t task = begin; task < end; ++task) {
         const int64_t row = task / across * height;
-        loop(product, row, std::min(height, rows - row), task % across * step);
+        loop(product, row, std::min(height, rows - row), task % across);
       }
     });
   }

@@ -26,9 +26,16 @@ RUSHLIGHT_INLINE double quick_sum(const float* data, int64_t count) {
   const auto pair = [data](int64_t at) RUSHLIGHT_INLINE_LAMBDA {
     return Op::term(V::load(data + at)) + Op::term(V::load(data + at + V::size));
   };
-  int64_t i = 0;
-  for (; i + kGroup <= count; i += kGroup)
-    add((pair(i) + pair(i + (2 * V::size))) + (pair(i + (4 * V::size)) + pair(i + (6 * V::size))));
+  // Memory serves a stream from each quarter faster than one.
+  const int64_t quarter = count / kGroup * 2 * V::size;
+  for (int64_t at = 0; at < quarter; at += 2 * V::size) {
+    for (int64_t j = 0; j < 4; ++j) {
+      for (int64_t line = 0; line < 2 * V::size; line += kLineBytes / sizeof(float))
+        __builtin_prefetch(data + count + at + (j * quarter) + line, 0, 2);
+    }
+    add((pair(at) + pair(at + quarter)) + (pair(at + (2 * quarter)) + pair(at + (3 * quarter))));
+  }
+  int64_t i = 4 * quarter;
   for (; i + (2 * V::size) <= count; i += 2 * V::size) add(pair(i));
   for (; i < count; i += V::size) add(Op::term(load_some(data + i, count - i)));
   return sum_of_lanes(low + high);

@@ -3,7 +3,7 @@
 
 #include <utility>
 
-#include "cpu/kernels/vec.h"
+#include "cpu/kernels/rows.h"
 
 namespace rushlight::cpu::RUSHLIGHT_ISA {
 
@@ -11,6 +11,11 @@ inline constexpr int64_t kPatchRows = 6;
 inline constexpr int64_t kPatchVectors = RUSHLIGHT_ISA_LEVEL == 2 ? 4 : 2;
 template <class T>
 inline constexpr int64_t kPanelWidth = kPatchVectors * Vec<T>::size;
+
+/// A Lookahead in several places at once, which memory serves faster than one.
+struct Streams : Lookahead {
+  int64_t bytes_apart;
+};
 
 /// Calls `body.operator()<rows>(first)` on strips that cover `count` rows, `height` at a time.
 template <int64_t kTallest, class Body>

@@ -18,20 +18,23 @@ enum class Format : uint8_t { Dynamic, Bytes, Nibbles };
 template <Format kFormat>
 constexpr int64_t kInputsPerWord = kFormat == Format::Nibbles ? 8 : 4;
 
-// Where each vector of a tile lies. Past the last panel, that one is computed again.
+// Where each vector of a tile lies. Its panels are far apart, so as to make several streams. Past
+// the last panel, that one is computed again.
 struct Columns {
-  RUSHLIGHT_INLINE Columns(const QuantizedProduct& p, int64_t panel)
-      : first(panel * kPanelOutputs) {
+  RUSHLIGHT_INLINE Columns(const QuantizedProduct& p, int64_t tile)
+      : tiles((p.outputs + (kTilePanels * kPanelOutputs) - 1) / (kTilePanels * kPanelOutputs)) {
     for (int64_t j = 0; j < kTileVectors; ++j) {
-      const int64_t own =
-          lesser(panel + (j * V::size / kPanelOutputs), (p.outputs - 1) / kPanelOutputs);
+      const int64_t panel = tile + (j * V::size / kPanelOutputs * tiles);
+      const int64_t own = lesser(panel, (p.outputs - 1) / kPanelOutputs);
       const int64_t lane = j * V::size % kPanelOutputs;
+      outputs[j] = (panel * kPanelOutputs) + lane;
       codes[j] = p.codes + (own * p.words * kPanelOutputs) + lane;
       scales[j] = (own * p.groups * kPanelOutputs) + lane;
     }
   }
 
-  int64_t first;
+  int64_t tiles;
+  int64_t outputs[kTileVectors];
   const int32_t* codes[kTileVectors];
   int64_t scales[kTileVectors];
 };
@@ -76,11 +79,13 @@ RUSHLIGHT_INLINE void add_word(Block<Quads, kRows>& sums, Matrix<int8_t> inputs,
 template <class Dots, Format kFormat, int64_t kRows>
 RUSHLIGHT_INLINE void add_words(Block<Quads, kRows>& sums, Matrix<int8_t> inputs,
                                 const Columns& columns, int64_t begin, int64_t end,
-                                Lookahead& lookahead) {
+                                Streams& lookahead) {
   for (int64_t word = begin; word < end; ++word, lookahead.next += lookahead.bytes_per_step) {
     // A taller tile is seldom alone, so it need not fetch as fast as it reads.
-    for (int64_t line = 0; line < (kRows < kTileHeight ? kTilePanels : 1); ++line)
-      __builtin_prefetch(lookahead.next + (line * kLineBytes), 0, 2);
+    for (int64_t line = 0; line < (kRows < kTileHeight ? kTilePanels : 1); ++line) {
+      const int64_t stream = kRows < kTileHeight ? line : word & (kTilePanels - 1);
+      __builtin_prefetch(lookahead.next + (stream * lookahead.bytes_apart), 0, 2);
+    }
     add_word<Dots, kFormat, 0>(sums, inputs, word * kInputsPerWord<kFormat>, columns, word);
     if (kFormat == Format::Nibbles)
       add_word<Dots, kFormat, 4>(sums, inputs, (word * kInputsPerWord<kFormat>)+4, columns, word);
@@ -96,10 +101,10 @@ RUSHLIGHT_INLINE bool are_zero(Matrix<float> scales) {
 
 template <class Dots, Format kFormat, int64_t kRows>
 [[gnu::noinline]] void multiply_tile(const QuantizedProduct& p, int64_t row, const Columns& given,
-                                     Lookahead& ahead) {
+                                     Streams& ahead) {
   const Columns columns = given;
   RoundedRows input = p.input.from(row);
-  Lookahead lookahead = ahead;
+  Streams lookahead = ahead;
   Block<Quads, kRows> sums;
   Block<V, kRows> totals;
   if constexpr (kFormat == Format::Dynamic) {
@@ -126,11 +131,8 @@ template <class Dots, Format kFormat, int64_t kRows>
                     RUSHLIGHT_INLINE_LAMBDA { sums.at[i][j] = input.starts.row(i)[group]; });
       add_words<Dots, kFormat>(sums, input.codes, columns, group * words, (group + 1) * words,
                                lookahead);
-      for (int64_t j = 0; j < kTileVectors; j += 2)
-        __builtin_prefetch(
-            scales + columns.scales[0] +
-                (((kTilePanels * groups) + (group * (kTilePanels - 1)) + j) * kPanelOutputs),
-            0, 2);
+      for (int64_t j = 0; j < kTileVectors; j += kTileVectors / kTilePanels)
+        __builtin_prefetch(scales + columns.scales[j] + (groups * kPanelOutputs), 0, 2);
       sums.each([&](int64_t i, int64_t j) RUSHLIGHT_INLINE_LAMBDA {
         const V scale = V(load_widened(scales + columns.scales[j])) * input.scales.row(i)[group];
         totals.at[i][j] = multiply_add(V(xsimd::to_float(sums.at[i][j])), scale, totals.at[i][j]);
@@ -138,11 +140,11 @@ template <class Dots, Format kFormat, int64_t kRows>
     }
   }
   ahead = lookahead;
-  const Matrix<float> out = p.out.from(row, columns.first);
-  const float* bias = p.bias != nullptr ? p.bias + columns.first : nullptr;
-  const int64_t width = p.outputs - columns.first;
+  const Matrix<float> out = p.out.from(row, 0);
+  const float* bias = p.bias;
+  const int64_t width = p.outputs;
   sums.each([&](int64_t i, int64_t j) RUSHLIGHT_INLINE_LAMBDA {
-    const int64_t at = j * V::size;
+    const int64_t at = columns.outputs[j];
     if (at >= width) return;
     store_some(
         out.row(i) + at, width - at,
@@ -151,12 +153,15 @@ template <class Dots, Format kFormat, int64_t kRows>
 }
 
 template <class Dots, Format kFormat>
-void multiply(const QuantizedProduct& p, int64_t row, int64_t rows, int64_t panel) {
-  constexpr int64_t kBytesPerWord = kTilePanels * kPanelOutputs * sizeof(int32_t);
-  const Columns columns(p, panel);
+void multiply(const QuantizedProduct& p, int64_t row, int64_t rows, int64_t index) {
+  constexpr int64_t kLead = 2048;
+  const Columns columns(p, index);
   const int64_t tiles = (rows + kTileHeight - 1) / kTileHeight;
-  Lookahead lookahead{reinterpret_cast<const char*>(columns.codes[0]) + (p.words * kBytesPerWord),
-                      tiles == 1 ? kBytesPerWord : (kBytesPerWord + tiles - 1) / tiles};
+  const int64_t panel_bytes = p.words * kLineBytes;
+  Streams lookahead{
+      {reinterpret_cast<const char*>(columns.codes[0]) + (tiles == 1 ? kLead : panel_bytes),
+       tiles == 1 ? kLineBytes : (kLineBytes + tiles - 1) / tiles},
+      columns.tiles * panel_bytes};
   for_each_strip<kTileHeight>(rows, tiles == 1 ? rows : (rows + tiles - 1) / tiles,
                               [&]<int64_t kRows>(int64_t top) RUSHLIGHT_INLINE_LAMBDA {
                                 multiply_tile<Dots, kFormat, kRows>(p, row + top, columns,

@@ -44,7 +44,7 @@ struct Step<float, BFloat16> {
 template <class T, int64_t kRows, class A, class B>
 [[gnu::noinline]] void dot_tile(T (*out)[kTileWidth], Matrix<const A> a,
                                 const B* const (&given)[kTileWidth], int64_t begin, int64_t end,
-                                Lookahead& lookahead) {
+                                Streams& lookahead) {
   using S = Step<T, A>;
   const B* const columns[] = {given[0], given[1], given[2], given[3]};
   Vec<T> sums[kRows][kTileWidth];
@@ -61,11 +61,13 @@ template <class T, int64_t kRows, class A, class B>
       for (int64_t i = 0; i < kRows; ++i) sums[i][j] = S::add(rows[i], column, sums[i][j]);
     }
   };
-  auto [next, bytes_per_step] = lookahead;
+  const char* next = lookahead.next;
+  const int64_t bytes_per_step = lookahead.bytes_per_step;
+  const int64_t bytes_apart = lookahead.bytes_apart;
   int64_t at = begin;
-  for (; at + S::kLength <= end; at += S::kLength, next += bytes_per_step) {
+  for (size_t turn = 0; at + S::kLength <= end; at += S::kLength, next += bytes_per_step) {
     for (size_t byte = 0; byte < kTileWidth * S::kLength * sizeof(B); byte += kLineBytes)
-      __builtin_prefetch(next + byte, 0, 2);
+      __builtin_prefetch(next + (turn++ % kTileWidth * bytes_apart), 0, 2);
     step(at, S::kLength);
   }
   if (at < end) step(at, end - at);
@@ -78,7 +80,7 @@ template <class T, int64_t kRows, class A, class B>
 template <class T, int64_t kRows, class A, class B>
 RUSHLIGHT_INLINE void dot_in_runs(T (*out)[kTileWidth], Matrix<const A> a,
                                   const B* const (&columns)[kTileWidth], int64_t length,
-                                  Lookahead& lookahead) {
+                                  Streams& lookahead) {
   constexpr int64_t kRun = 128 * Step<T, A>::kLength;
   if (length <= kRun) return dot_tile<T, kRows>(out, a, columns, 0, length, lookahead);
   double totals[kRows * kTileWidth]{};  // so that long products stay accurate
@@ -97,29 +99,38 @@ RUSHLIGHT_INLINE void put_sums(T* out, const T* addend, T* sums, int64_t count) 
   std::memcpy(out, sums, count * sizeof(T));
 }
 
+// With rows for only one tile, memory is the limit, and the tile reads from each quarter of b.
 template <class T, class B, class A>
 void dot_columns(const Operands<T, B, A>& p) {
-  constexpr int64_t kLeastLead = 4096;
-  constexpr int64_t kBytesPerStep = kTileWidth * Step<T, A>::kLength * sizeof(B);
+  constexpr int64_t kLeastLead = 1536;
+  constexpr int64_t kBytesPerStep = Step<T, A>::kLength * sizeof(B);
   const int64_t tiles = (p.m + kTileRows - 1) / kTileRows;
   const int64_t height = tiles == 1 ? p.m : (p.m + tiles - 1) / tiles;
   const int64_t pace = tiles == 1 ? kBytesPerStep : (kBytesPerStep + tiles - 1) / tiles;
   const bool is_dense = p.b.column_stride == p.k;
-  const int64_t lead = kLeastLead + (tiles == 1 ? 0 : kTileWidth * p.k * int64_t{sizeof(B)});
-  for (int64_t first = 0; first < p.n; first += kTileWidth) {
+  const int64_t column_bytes = p.k * int64_t{sizeof(B)};
+  const int64_t lead = kLeastLead + (tiles == 1 ? 0 : kTileWidth * column_bytes);
+  const int64_t quarter = (p.n + kTileWidth - 1) / kTileWidth;
+  const int64_t apart = tiles == 1 ? quarter : 1;
+  for (int64_t index = 0; index < quarter; ++index) {
+    const int64_t first = tiles == 1 ? index : index * kTileWidth;
     const B* columns[kTileWidth];
     for (int64_t j = 0; j < kTileWidth; ++j)
-      columns[j] = p.b.data + p.b.offset_of(lesser(first + j, p.n - 1));
-    Lookahead lookahead{reinterpret_cast<const char*>(columns[0]), 0};
-    if (is_dense) lookahead = {lookahead.next + lead, pace};
+      columns[j] = p.b.data + p.b.offset_of(lesser(first + (j * apart), p.n - 1));
+    Streams lookahead{{reinterpret_cast<const char*>(columns[0]), 0}, 0};
+    if (is_dense) lookahead = {{lookahead.next + lead, pace}, apart * column_bytes};
     const auto tile = [&]<int64_t kRows>(int64_t top) RUSHLIGHT_INLINE_LAMBDA {
       T sums[kRows][kTileWidth];
       dot_in_runs<T, kRows>(sums, p.a.from(top, 0), columns, p.k, lookahead);
       for (int64_t i = 0; i < kRows; ++i) {
-        T* out = p.c.row(top + i) + first;
-        const T* addend = p.addend.from(top + i, first).data;
-        first + kTileWidth <= p.n ? put_sums(out, addend, sums[i], kTileWidth)
-                                  : put_sums(out, addend, sums[i], p.n - first);
+        T* out = p.c.row(top + i);
+        const T* addend = p.addend.from(top + i, 0).data;
+        if (apart == 1 && first + kTileWidth <= p.n) {
+          put_sums(out + first, p.addend.from(top + i, first).data, sums[i], kTileWidth);
+          continue;
+        }
+        for (int64_t j = 0, at = first; j < kTileWidth && at < p.n; ++j, at += apart)
+          out[at] = addend != nullptr ? sums[i][j] + addend[at] : sums[i][j];
       }
     };
     for_each_strip<kTileRows>(p.m, height, tile);
