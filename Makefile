@@ -22,6 +22,8 @@ cpp_files = $(shell git ls-files '*.h' '*.cpp')
 instruction_sets = $(shell $(python) -c "import rushlight; print(*rushlight.supported_instruction_sets())")
 # The tests whose subjects are built once for each instruction set.
 kernel_tests = $(addprefix tests/python/,ops optim core/test_dtypes.py)
+# Those of them that the processor's dot-product instructions serve.
+product_tests = $(addprefix tests/python/ops/,products quantized)
 # Those that lean hardest on the bindings: objects, references, buffers and calls back into Python.
 binding_tests = $(addprefix tests/python/,core autograd nn/test_module.py ops/index/test_indexing.py)
 in_workers = --numprocesses auto --maxprocesses 4
@@ -52,6 +54,8 @@ test: test-build
 	  [ $$set = $(lastword $(instruction_sets)) ] || \
 	    RUSHLIGHT_ISA=$$set $(python) -m pytest $(kernel_tests) -m "not once" $(in_workers); \
 	done
+	RUSHLIGHT_DOT_PRODUCTS=0 build/tests/cpp/cpp_tests
+	RUSHLIGHT_DOT_PRODUCTS=0 $(python) -m pytest $(product_tests) -m "not once" $(in_workers)
 
 # The package for C++ programs.
 install: build/build.ninja
