@@ -1,7 +1,7 @@
 """Run pretrained models through their own libraries, on Rushlight and on PyTorch.
 
-Each has a process of its own. A time is the best of several, after loading, and a peak is that of the
-whole process. With --perplexity, it shows instead what `quantize` costs a language model, on the
+Each has a process of its own. A time is the best of several, after loading, and a peak is the
+whole process's. With --perplexity, it shows instead what `quantize` costs a language model, on the
 help topics that come with Python. Run it with `tools/libraries-python`; it downloads the models.
 """
 

@@ -1,8 +1,8 @@
 """Time the decoder of `networks.py` in each dtype, beside llama.cpp and the memory's bandwidth.
 
 A token follows 128 others, and a prompt has 64. Rushlight, the bandwidth and llama.cpp are
-measured in turn, in several rounds. A rate is the best round's. A shared machine's bandwidth changes
-from second to second, so the share is the median of each round's own.
+measured in turn, in several rounds. A rate is the best round's. A shared machine's bandwidth
+changes from second to second, so the share is the median of each round's own.
 """
 
 import argparse
@@ -15,9 +15,8 @@ import timeit
 from pathlib import Path
 
 import limits
-import versus
-
 import rushlight
+import versus
 
 rushlight.use_as_torch()
 import networks  # noqa: E402
@@ -61,9 +60,7 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=os.cpu_count())
     options = parser.parse_args()
     rushlight.set_num_threads(options.threads)
-    print(
-        "| Weights | Size | Tokens/s | Share of bandwidth | llama.cpp | Prompt, tokens/s | llama.cpp |"
-    )
+    print("| Weights | Size | Tokens/s | Share of bandwidth | llama.cpp | Prompt | llama.cpp |")
     print("|---|--:|--:|--:|--:|--:|--:|")
     for form, gguf_type in GGUF_TYPES.items():
         model, rounds = decoder(form), []

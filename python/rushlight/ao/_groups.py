@@ -37,6 +37,15 @@ def _rounded(groups: Tensor, bits: int) -> tuple[Tensor, Tensor]:
     return codes_at(best).to(rushlight.int8), best.squeeze(-1).bfloat16()
 
 
+def _operators(name: str) -> list[Callable[..., Tensor]]:
+    """An operator and its reflection, on the dequantized weight."""
+
+    def method(special: str) -> Callable[..., Tensor]:
+        return lambda self, other: getattr(self.dequantize(), special)(_dequantized(other))
+
+    return [method(f"__{name}__"), method(f"__r{name}__")]
+
+
 class QuantizedWeight(Module):
     """What `quantize` puts in place of a layer's `weight`. Code can read it as it would a tensor.
 
@@ -44,6 +53,10 @@ class QuantizedWeight(Module):
     """
 
     __module__ = "rushlight"
+    codes: Tensor
+    scales: Tensor
+    input_scales: Tensor
+    _like: Tensor
 
     def __init__(self, weight: Tensor, bits: int, group_size: int) -> None:
         super().__init__()
@@ -115,8 +128,23 @@ class QuantizedWeight(Module):
         turned._is_transposed = not self._is_transposed
         return turned
 
-    T = mT = property(t)
-    data = property(detach)
+    @property
+    def T(self) -> QuantizedWeight:
+        """The transpose."""
+        return self.t()
+
+    @property
+    def data(self) -> QuantizedWeight:
+        """Itself."""
+        return self
+
+    mT = T
+    __add__, __radd__ = _operators("add")
+    __sub__, __rsub__ = _operators("sub")
+    __mul__, __rmul__ = _operators("mul")
+    __truediv__, __rtruediv__ = _operators("truediv")
+    __pow__, __rpow__ = _operators("pow")
+    __matmul__, __rmatmul__ = _operators("matmul")
     ndim, requires_grad, grad = 2, False, None
 
     def dequantize(self) -> Tensor:
@@ -182,6 +210,9 @@ class QuantizedWeight(Module):
         if self._is_transposed or isinstance(index, tuple) or index is None:
             return self.dequantize()[index]
         return self._rows(rushlight.arange(self._layout[0], device=self.device)[index])
+
+    def __neg__(self) -> Tensor:
+        return -self.dequantize()
 
     def __setitem__(self, index: Any, value: Any) -> None:
         raise _read_only("an assignment")
@@ -253,11 +284,3 @@ _SHORTCUTS: dict[Any, Callable[..., Tensor | None]] = {
     _C.addmm: _addmm,
     **dict.fromkeys((_C.matmul, Tensor.matmul, Tensor.__matmul__), _matmul),
 }
-
-
-def _operator(name: str) -> Callable[..., Tensor]:
-    return lambda self, *others: getattr(self.dequantize(), name)(*_dequantized(others))
-
-
-for _name in "add radd sub rsub mul rmul truediv rtruediv pow neg matmul".split():
-    setattr(QuantizedWeight, f"__{_name}__", _operator(f"__{_name}__"))

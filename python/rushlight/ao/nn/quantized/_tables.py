@@ -23,8 +23,8 @@ class _PackedTable:
         if weight.dtype not in _DTYPES or weight.ndim != 2 or weight.q_per_channel_axis():
             raise ValueError(f"a table must be quantized by rows to one of {_DTYPES}")
         self.shape, self.dtype = weight.shape, weight.dtype
-        codes, *self._parameters = _C._to_codes(weight.cpu())
-        scales, zero_points = (x.float() for x in self._parameters)
+        codes, self._scales, self._zero_points = _C._to_codes(weight.cpu())
+        scales, zero_points = self._scales.float(), self._zero_points.float()
         self._lines = rushlight.stack([scales, -zero_points * scales], 1)
         if self.dtype is rushlight.quint4x2:
             codes = F.pad(codes, (0, self.shape[1] % 2))
@@ -38,7 +38,7 @@ class _PackedTable:
 
     def weight(self) -> Tensor:
         codes = self._codes(self._bytes).clone(memory_format=rushlight.contiguous_format)
-        return _C._from_codes(codes, self.dtype, *self._parameters, 0)
+        return _C._from_codes(codes, self.dtype, self._scales, self._zero_points, 0)
 
     def __call__(self, indices: Tensor) -> Tensor:
         scales, shifts = F.embedding(indices, self._lines).split(1, -1)
@@ -56,6 +56,7 @@ class _PackedTable:
 class EmbeddingPackedParams(Holder):
     """Holds a quantized table, under PyTorch's keys."""
 
+    _packed_weight: _PackedTable
     _packed: ClassVar[dict[str, Any]] = {"_packed_weight": _PackedTable}
 
     def __init__(self, weight: Tensor) -> None:
@@ -102,7 +103,8 @@ class Embedding(Module):
     def from_float(cls, mod: Any, use_precomputed_fake_quant: bool = False) -> Embedding:
         """From a table that has a `qconfig`."""
         weight = rounding_of(mod, *_DTYPES)(mod.weight)
-        return cls(*weight.shape, max_norm=mod.max_norm, _weight=weight, **cls._settings_of(mod))
+        rows, columns = weight.shape
+        return cls(rows, columns, max_norm=mod.max_norm, _weight=weight, **cls._settings_of(mod))
 
     @staticmethod
     def _settings_of(mod: Any) -> dict[str, Any]:

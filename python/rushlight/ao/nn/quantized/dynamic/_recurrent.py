@@ -53,7 +53,7 @@ class _Direction(NamedTuple):
 
     def saved(self) -> ScriptObject:
         is_half = self.ih.dtype is rushlight.float16
-        form = (
+        form: tuple[Any, ...] = (
             ("quantized_fp16", [], [], [])
             if is_half
             else ("quantized_dynamic", [self.ih.bias, self.hh.bias], [], [1])
@@ -89,7 +89,7 @@ def _packed_from(mod: Any, suffix: str) -> _Direction:
         getattr(mod, f"bias_{side}{suffix}") if mod.bias else weights[0].new_zeros(len(weights[0]))
         for side in _SIDES
     ]
-    return _Direction(*map(PackedLinear, map(rounding, weights), biases))
+    return _Direction(*(PackedLinear(rounding(w), b) for w, b in zip(weights, biases, strict=True)))
 
 
 class PackedParameter(Holder):
@@ -153,7 +153,7 @@ class _Layers(_Named, rnn.RNNBase):
         del self._all_weights
         self._set_directions(
             [
-                _Direction(*(PackedLinear.of_zeros(*shape, True, dtype) for shape in pair))
+                _Direction(*(PackedLinear.of_zeros(m, n, True, dtype) for m, n in pair))
                 for pair in shapes
             ]
         )
