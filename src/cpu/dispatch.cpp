@@ -36,7 +36,8 @@ size_t highest_supported() {
 DotInstructions supported_dots([[maybe_unused]] size_t level) {
 #ifdef __x86_64__
   if (level == 2)
-    return {__builtin_cpu_supports("avx512vnni") != 0, __builtin_cpu_supports("avx512bf16") != 0};
+    return {static_cast<bool>(__builtin_cpu_supports("avx512vnni")),
+            static_cast<bool>(__builtin_cpu_supports("avx512bf16"))};
   // Clang 18 is the first to have a name for AVX-VNNI.
   constexpr unsigned kAvxVnni = 1U << 4U;
   unsigned features = 0;

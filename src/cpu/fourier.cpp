@@ -75,6 +75,8 @@ struct Transform {
   bool forward;
   double scale;
 
+  // A half spectrum is r0 i0 r1 i1 ..., and the loops' form is r0 r1 i1 ... from row 1. They leave
+  // out i0, and the last i of an even length, which falls in row length + 1. Both are zero.
   template <class T>
   void in_place(const Lanes<T>& work, FourierLoop loop) const {
     if (from.is_complex && to.is_complex) return loop(work.row(0), length, true, forward, scale);

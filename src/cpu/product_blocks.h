@@ -140,7 +140,7 @@ void for_each_run(const Stacked& stack, int64_t widest, const Kernel& kernel) {
   });
 }
 
-/// LinearKernels::biased_product.
+/// LinearKernels::biased_product, for floats of 16 bits or more.
 void multiply_reals(const Tensor& out, const Tensor& left, const Geometry& a, const Tensor& right,
                     const Geometry& b, const Tensor& bias);
 

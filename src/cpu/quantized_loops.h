@@ -58,7 +58,8 @@ struct QuantizedLoops {
   ValueRange (*range)(const float* values, int64_t count);
   void (*round_all)(int8_t* codes, const float* values, int64_t count, float scale,
                     int32_t zero_point);
-  void (*scale)(float* out, const float* values, const float* factors, int64_t count);
+  /// Returns the sum of the results' sizes.
+  double (*scale)(float* out, const float* values, const float* factors, int64_t count);
   /// One row, which has `groups * group_length` values.
   void (*round_groups)(const RoundedRows& row, const float* values, int64_t groups,
                        int64_t group_length, int64_t bits);

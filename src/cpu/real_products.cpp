@@ -76,12 +76,32 @@ struct Words {
   bool are_pairs = std::is_same_v<T, BFloat16> && product_table().paired != nullptr;
 };
 
+// With all of b packed, each strip of the result is rounded while it is in the nearest cache.
+template <class T, class B>
+void multiply_in_strips(const Operands<T, B>& p, const Words<T>& words) {
+  const int64_t depth = words.count(p.k);
+  const Scratch<float> room(std::max(p.n, kBlockHeight) * depth);
+  const Scratch<float> packed(packed_size(depth, p.n));
+  const Panels<float> panels =
+      words.loops().pack(packed.data(), words.of(room.data(), p.b, p.k, p.n), depth, p.n);
+  for (int64_t top = 0; top < p.m; top += kBlockHeight) {
+    const int64_t rows = std::min(kBlockHeight, p.m - top);
+    const Operands<T, B> strip{p.c.from(top, 0), p.a.from(top, 0), p.b, rows, p.n, p.k, p.addend};
+    const auto a = words.of(room.data(), strip.a.transposed(), p.k, rows).transposed();
+    sum_widely(strip, [&](Matrix<float> totals, Matrix<const float> addend) {
+      words.loops().by_panels({totals, a, panels, rows, p.n, depth, addend});
+    });
+  }
+}
+
 template <class T, class B>
 void multiply_block(const Operands<T, B>& p) {
   if constexpr (!kIsHalf<B>) {
     product_loops<T>().general(p, workspace());
   } else {
     const Words<T> words;
+    // The choice must not depend on the block, whose size depends on the threads.
+    if (words.count(p.k) <= 2 * kBlockDepth) return multiply_in_strips<T, B>(p, words);
     const int64_t depth = words.are_pairs ? 2 * kBlockDepth : kBlockDepth;
     const Scratch<float> left(p.m * std::min(p.k, kBlockDepth));
     const Scratch<float> right(p.n * std::min(p.k, kBlockDepth));
@@ -95,6 +115,9 @@ void multiply_block(const Operands<T, B>& p) {
     });
   }
 }
+
+constexpr int64_t kMostTurnedRows = 512;
+static_assert(kBlockHeight * kMostTurnedRows * sizeof(double) <= kWorkspaceBytes);
 
 // Finds the transpose of c, so that it is a that is packed, and b that is read where it lies.
 template <class T, class B>
@@ -159,10 +182,10 @@ bool try_long_dot(const Stack<T>& stack) {
 
 enum class Method : uint8_t { DotColumns, CombineRows, Turned, General };
 
+// The limits are about where the methods' measured times cross.
 template <class T, class B>
 Method method_for(const Stack<T, B>& stack) {
   constexpr int64_t kMostDotRows = 24;
-  constexpr int64_t kMostTurnedRows = 512;
   constexpr int64_t kFitsCache = 16384;
   const Operands<T, B>& p = stack.first;
   const bool is_large = p.k * p.n > kFitsCache;

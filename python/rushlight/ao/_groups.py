@@ -11,13 +11,25 @@ from rushlight import _C
 from rushlight._core import _types
 from rushlight._core._tensor import Tensor
 from rushlight.ao import _panels
+from rushlight.ao._read_only import Snapshot, TensorLike, call_on_values, refusal
 from rushlight.nn import functional as F
 from rushlight.nn.modules.module import Module
 
+GROUP_GRANULE = 32
 _FORMAT = 1
 _ELEMENTS_AT_ONCE = 1 << 16
+_ROWS_SAMPLED = 512
 # The code that a group's largest value would get before it is clamped. The best one is taken.
 _PEAK_CODES = {8: (127.0,), 4: (8.0, 7.0, 7.5, 8.5, 9.0, 9.5)}
+
+
+def _column_sizes(weight: Tensor) -> Tensor:
+    """Dividing by these keeps a large column from costing the others of its group their digits."""
+    sample = weight[:: -(-len(weight) // _ROWS_SAMPLED)].float().abs()
+    # A quantile, since one large entry must not shrink the rest of its column.
+    sizes = sample.kthvalue(max(len(sample) * 7 // 8, 1), 0).values
+    typical = sizes.median().item()
+    return sizes.clamp_(typical / 4) if typical > 0 else sizes.fill_(1)
 
 
 def _rounded(groups: Tensor, bits: int) -> tuple[Tensor, Tensor]:
@@ -37,47 +49,45 @@ def _rounded(groups: Tensor, bits: int) -> tuple[Tensor, Tensor]:
     return codes_at(best).to(rushlight.int8), best.squeeze(-1).bfloat16()
 
 
-def _operators(name: str) -> list[Callable[..., Tensor]]:
-    """An operator and its reflection, on the dequantized weight."""
+def _on_a_copy(name: str) -> Callable[..., Any]:
+    """A Module's conversion, which leaves the weight alone as a tensor's does."""
 
-    def method(special: str) -> Callable[..., Tensor]:
-        return lambda self, other: getattr(self.dequantize(), special)(_dequantized(other))
+    def convert(self: QuantizedWeight, *args: Any, **kwargs: Any) -> Any:
+        twin = copy.copy(self)
+        vars(twin)["_buffers"] = dict(self._buffers)
+        return getattr(Module, name)(twin, *args, **kwargs)
 
-    return [method(f"__{name}__"), method(f"__r{name}__")]
+    return convert
 
 
-class QuantizedWeight(Module):
+class QuantizedWeight(TensorLike, Module):
     """What `quantize` puts in place of a layer's `weight`. Code can read it as it would a tensor.
 
     Products with it and look-ups in it use the codes. Other functions get `dequantize()`.
     """
 
     __module__ = "rushlight"
+    # The scales are kept as the bits of floats, which casting the model leaves alone.
     codes: Tensor
     scales: Tensor
     input_scales: Tensor
-    _like: Tensor
+    like: Tensor  # one zero, which follows the model's dtype
 
     def __init__(self, weight: Tensor, bits: int, group_size: int) -> None:
         super().__init__()
         outputs, inputs = weight.shape
+        group_size = min(group_size, inputs + -inputs % GROUP_GRANULE)
         self._layout = outputs, inputs, bits, group_size
         self._is_transposed = False
         self._was_trainable = weight.requires_grad
         groups, panels = -(-inputs // group_size), -(-outputs // _panels.PANEL)
-        words = groups * group_size * bits // 32
-        # Scales are kept as the bits of floats, which casting the model leaves alone.
-        for name, length, dtype in (
-            ("codes", words, rushlight.int32),
-            ("scales", groups, rushlight.int16),
+        for name, shape, dtype in (
+            ("codes", (panels, groups * group_size * bits // 32, _panels.PANEL), rushlight.int32),
+            ("scales", (panels, groups, _panels.PANEL), rushlight.int16),
+            ("input_scales", (inputs,), rushlight.int32),
         ):
-            self.register_buffer(
-                name, weight.new_empty((panels, length, _panels.PANEL), dtype=dtype)
-            )
-        self.register_buffer("input_scales", weight.new_empty(inputs, dtype=rushlight.int32))
-        self.register_buffer("format", rushlight.tensor([_FORMAT, *self._layout], device="cpu"))
-        # It has no elements, and follows the model's `to`.
-        self.register_buffer("_like", weight.new_empty(0), persistent=False)
+            self.register_buffer(name, weight.new_empty(shape, dtype=dtype))
+        self.register_buffer("like", weight.new_zeros(1))
         if not weight.is_meta:
             self._fill(weight.detach())
         self.eval()
@@ -85,14 +95,8 @@ class QuantizedWeight(Module):
     def _fill(self, weight: Tensor) -> None:
         _, inputs, bits, group_size = self._layout
         step = max(_ELEMENTS_AT_ONCE // (inputs * _panels.PANEL), 1)
-        blocks = weight.split(step * _panels.PANEL)
-        # Evening out the inputs' sizes keeps one large column from costing its group's digits.
-        squares = rushlight.zeros(inputs, dtype=rushlight.float64, device="cpu")
-        for rows in blocks:
-            squares += rows.cpu().double().square().sum(0)
-        sizes = self.input_scales.view(rushlight.float32).copy_((squares / len(weight)).sqrt())
-        sizes = sizes.where(sizes != 0, 1)
-        parts = blocks, self.codes.split(step), self.scales.split(step)
+        sizes = self.input_scales.view(rushlight.float32).copy_(_column_sizes(weight))
+        parts = weight.split(step * _panels.PANEL), self.codes.split(step), self.scales.split(step)
         for rows, own_codes, own_scales in zip(*parts, strict=True):
             padded = F.pad(rows.float() / sizes, (0, -inputs % group_size))
             codes, scales = _rounded(padded.unflatten(1, (-1, group_size)), bits)
@@ -107,20 +111,17 @@ class QuantizedWeight(Module):
     @property
     def dtype(self) -> _types.dtype:
         """That of the numbers that it stands for."""
-        return self._like.dtype
+        return self.like.dtype
 
     @property
     def device(self) -> _types.device:
         """Where the codes are."""
-        return self.codes.device
+        return self.like.device
 
-    def size(self, dim: int | None = None) -> Any:
-        """The shape, or one entry of it."""
-        return self.shape if dim is None else self.shape[dim]
-
-    def detach(self) -> QuantizedWeight:
-        """Itself, since it has no gradient."""
-        return self
+    @property
+    def nbytes(self) -> int:
+        """What it takes as it is stored."""
+        return sum(part.nbytes for part in self.buffers())
 
     def t(self) -> QuantizedWeight:
         """The transpose, which shares the codes."""
@@ -133,19 +134,18 @@ class QuantizedWeight(Module):
         """The transpose."""
         return self.t()
 
-    @property
-    def data(self) -> QuantizedWeight:
-        """Itself."""
-        return self
-
     mT = T
-    __add__, __radd__ = _operators("add")
-    __sub__, __rsub__ = _operators("sub")
-    __mul__, __rmul__ = _operators("mul")
-    __truediv__, __rtruediv__ = _operators("truediv")
-    __pow__, __rpow__ = _operators("pow")
-    __matmul__, __rmatmul__ = _operators("matmul")
-    ndim, requires_grad, grad = 2, False, None
+    to, cpu, cuda = _on_a_copy("to"), _on_a_copy("cpu"), _on_a_copy("cuda")
+    half, bfloat16, type = _on_a_copy("half"), _on_a_copy("bfloat16"), _on_a_copy("type")
+    float, double = _on_a_copy("float"), _on_a_copy("double")
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Any:
+        def keeping_codes(part: Tensor) -> Tensor:
+            result = fn(part)
+            is_cast = result.dtype is not part.dtype and part is not self.like
+            return part.to(result.device) if is_cast else result
+
+        return super()._apply(keeping_codes, recurse)
 
     def dequantize(self) -> Tensor:
         """The numbers that it stands for, as a new tensor."""
@@ -164,18 +164,18 @@ class QuantizedWeight(Module):
         """The layer's own product, whichever way round its weight is seen."""
         if self.training:
             self._refuse_training()
-        if input.is_cpu:
-            held = self._buffers
-            return _C._grouped_linear(
-                input, held["codes"], held["scales"], held["input_scales"], bias, self._layout
-            )
-        return F.linear(input, (self.t() if self._is_transposed else self).dequantize(), bias)
+        if not input.is_cpu:
+            return F.linear(input, (self.t() if self._is_transposed else self).dequantize(), bias)
+        held = self._buffers
+        return _C._grouped_linear(
+            input, held["codes"], held["scales"], held["input_scales"], bias, self._layout
+        )
 
     def _refuse_training(self) -> None:
         if self._was_trainable and _C.is_grad_enabled():
             raise RuntimeError(
-                "a quantized weight cannot be trained. Train the model before `quantize`; to run"
-                " it, call eval() or use no_grad()"
+                "a quantized weight cannot be trained. Train the model before `quantize`. To run"
+                " the quantized part, call eval() on it, use no_grad(), or freeze it beforehand"
             )
 
     def _look_up(self, indices: Tensor) -> Tensor:
@@ -191,63 +191,44 @@ class QuantizedWeight(Module):
     ) -> Any:
         shortcut = _SHORTCUTS.get(func)
         result = shortcut(*args, **kwargs or {}) if shortcut else None
-        if result is not None:
-            return result
-        name, kwargs = getattr(func, "__name__", ""), kwargs or {}
-        target = args[0] if args else kwargs.get("tensor")
-        if isinstance(kwargs.get("out"), cls) or (_writes(name) and isinstance(target, cls)):
-            raise _read_only(name)
-        return func(*_dequantized(args), **{k: _dequantized(v) for k, v in kwargs.items()})
+        return call_on_values(func, args, kwargs or {}) if result is None else result
 
     def __getattr__(self, name: str) -> Any:
         if name[0] == "_" or name in self._buffers or not hasattr(Tensor, name):
             return super().__getattr__(name)
-        if _writes(name):
-            raise _read_only(name)
-        return getattr(self.dequantize(), name)
+        if name in ("is_cpu", "is_cuda", "is_meta", "is_floating_point"):
+            return getattr(self.like, name)
+        return self._tensor_attribute(name)
 
-    def __getitem__(self, index: Any) -> Tensor:
-        if self._is_transposed or isinstance(index, tuple) or index is None:
-            return self.dequantize()[index]
-        return self._rows(rushlight.arange(self._layout[0], device=self.device)[index])
-
-    def __neg__(self) -> Tensor:
-        return -self.dequantize()
-
-    def __setitem__(self, index: Any, value: Any) -> None:
-        raise _read_only("an assignment")
-
-    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *rest: Any) -> None:
-        saved, own = state_dict.get(f"{prefix}format"), [_FORMAT, *self._layout]
-        if isinstance(saved, Tensor) and saved.tolist() != own:
-            rest[-1].append(
-                f"{prefix}format: the saved version, outputs, inputs, bits and group size are"
-                f" {saved.tolist()}, and the model's {own}. Quantize it as the saved one was."
-            )
-        else:
-            super()._load_from_state_dict(state_dict, prefix, *rest)
-            self._like = self.codes.new_empty(0, dtype=self.dtype)  # `assign` may change the device
+    def __getitem__(self, index: Any) -> Any:
+        is_list = isinstance(index, Tensor) and index.dtype is rushlight.int64
+        if self._is_transposed or not (is_list or isinstance(index, (int, slice))):
+            return call_on_values(Tensor.__getitem__, (self, index), {})
+        rows = self._rows(rushlight.arange(self._layout[0], device=self.device)[index])
+        return rows if is_list else rows.as_subclass(Snapshot)
 
     def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
+        # It has the float weight's key, so that no loader can pass over it and keep random values.
+        destination[prefix[:-1]] = rushlight.tensor([_FORMAT, *self._layout], device="cpu")
         super()._save_to_state_dict(destination, prefix, keep_vars)
-        destination[f"{prefix}format"] = rushlight.tensor([_FORMAT, *self._layout], device="cpu")
+
+    @staticmethod
+    def _check_saved_form(layer: Module, state: dict[str, Any], prefix: str, *rest: Any) -> None:
+        """A layer's hook before loading, which takes the entry that describes its weight."""
+        for name, weight in layer._modules.items():
+            if not isinstance(weight, QuantizedWeight) or prefix + name not in state:
+                continue
+            saved, own = state.pop(prefix + name), [_FORMAT, *weight._layout]
+            if saved.ndim != 1:
+                raise RuntimeError(f"{prefix}{name} was saved as floats: load it before `quantize`")
+            if saved.tolist() != own:
+                raise RuntimeError(
+                    f"{prefix}{name}: the saved version, outputs, inputs, bits and group size are"
+                    f" {saved.tolist()}, and the model's {own}. Quantize it as the saved one was."
+                )
 
     def extra_repr(self) -> str:
         return "{}, {}, bits={}, group_size={}".format(*self.shape, *self._layout[2:])
-
-
-def _writes(name: str) -> bool:
-    return name.endswith("_") and not name.endswith("__")
-
-
-def _read_only(name: str) -> RuntimeError:
-    return RuntimeError(f"{name} cannot change a quantized weight; do it before `quantize`")
-
-
-def _dequantized(value: Any) -> Any:
-    if type(value) in (list, tuple):
-        return type(value)(map(_dequantized, value))
-    return value.dequantize() if isinstance(value, QuantizedWeight) else value
 
 
 # Each of these returns None if the call is not one that the codes serve.
@@ -273,7 +254,7 @@ def _embedding(
     input: Any, weight: Any, padding_idx: Any = None, max_norm: Any = None, *_: Any, **__: Any
 ) -> Tensor | None:
     if max_norm is not None:
-        raise _read_only("max_norm")
+        raise refusal("max_norm")
     suits = isinstance(weight, QuantizedWeight) and not weight._is_transposed
     return weight._look_up(input) if suits else None
 

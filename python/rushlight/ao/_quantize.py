@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
+import warnings
 from collections import defaultdict
 from collections.abc import Iterable
 from typing import TypeVar
 
 from rushlight import nn
-from rushlight.ao._groups import QuantizedWeight
+from rushlight.ao._groups import GROUP_GRANULE, QuantizedWeight
 
 _Model = TypeVar("_Model", bound=nn.Module)
-_GROUP_GRANULE = 32
 _LARGEST_GROUP = 1 << 15
 _VOCABULARY = 4096  # a smaller table, such as one of positions, has little to save
 
@@ -36,6 +36,7 @@ def _replace(places: list[_Place], weight: QuantizedWeight) -> None:
     for index, (_, module, name) in enumerate(places):
         if module._parameters.pop(name, None) is not None:
             (vars(module) if index else module._modules)[name] = weight
+    places[0][1].register_load_state_dict_pre_hook(QuantizedWeight._check_saved_form)
 
 
 def quantize(
@@ -59,14 +60,15 @@ def quantize(
         raise ValueError(f"quantize: bits must be 8 or 4, not {bits!r}")
     if (
         type(group_size) is not int
-        or group_size % _GROUP_GRANULE
+        or group_size % GROUP_GRANULE
         or not 0 < group_size <= _LARGEST_GROUP
     ):
         raise ValueError(
-            f"quantize: group_size must be a multiple of {_GROUP_GRANULE} up to {_LARGEST_GROUP},"
+            f"quantize: group_size must be a multiple of {GROUP_GRANULE} up to {_LARGEST_GROUP},"
             f" not {group_size!r}"
         )
-    excluded, turned = [exclude] if isinstance(exclude, str) else list(exclude), tuple(transposed)
+    excluded = [exclude] if isinstance(exclude, str) else list(exclude)
+    turned = (transposed,) if isinstance(transposed, type) else tuple(transposed)
     modules = dict(model.named_modules(remove_duplicate=False))
     if unknown := [name for name in excluded if name not in modules]:
         raise ValueError(f"quantize: exclude names {unknown}, which are not in named_modules()")
@@ -77,16 +79,18 @@ def quantize(
     for path, module in modules.items():
         for name, parameter in module.named_parameters(recurse=False, remove_duplicate=False):
             ties[id(parameter)].append((path, module, name))
-    chosen = [
+    allowed = [
         places
         for places in ties.values()
-        if _is_wanted(places, (nn.Linear, *turned))
-        and not any(_is_under(path, name) for path, _, _ in places for name in excluded)
+        if not any(_is_under(path, name) for path, _, _ in places for name in excluded)
     ]
+    chosen = [places for places in allowed if _is_wanted(places, (nn.Linear, *turned))]
     if not chosen:
-        raise ValueError(f"quantize: {type(model).__name__} has no Linear layer to quantize")
+        others = " that is not excluded" if excluded else ""
+        raise ValueError(f"quantize: {type(model).__name__} has no Linear layer{others}")
     for (path, module, name), *_ in chosen:
         _check(f"{path}.{name}".lstrip("."), module._parameters[name])
+    _warn_if_most_is_left(allowed, chosen)
     tables = [module for module in modules.values() if isinstance(module, nn.Embedding)]
     vocabularies = {table.num_embeddings for table in tables if table.num_embeddings >= _VOCABULARY}
     for places in chosen:
@@ -100,6 +104,24 @@ def quantize(
         rounded = QuantizedWeight(weight, 8 if is_for_words else bits, group_size)
         _replace(places, rounded.t() if turns else rounded)
     return model.eval()
+
+
+def _warn_if_most_is_left(allowed: list[list[_Place]], chosen: list[list[_Place]]) -> None:
+    def size(places: list[_Place]) -> int:
+        _, module, name = places[0]
+        weight = module._parameters[name]
+        return 0 if nn.parameter.is_lazy(weight) or weight.ndim < 2 else weight.numel()
+
+    taken = set(map(id, chosen))
+    left = [places for places in allowed if id(places) not in taken]
+    if sum(map(size, left)) > sum(map(size, chosen)):
+        path, module, name = max(left, key=size)[0]
+        warnings.warn(
+            f"quantize: most weights stay floats, such as {f'{path}.{name}'.lstrip('.')} of a"
+            f" {type(module).__name__}. If that computes `input @ weight`, put its type in"
+            " `transposed`",
+            stacklevel=3,
+        )
 
 
 def _check(path: str, weight: nn.Parameter) -> None:

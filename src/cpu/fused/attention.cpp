@@ -176,8 +176,7 @@ class CpuAttention final : public AttentionKernels {
  public:
   void forward(const Tensor& out, const Attention& attention) const override {
     if (try_few_queries(out, attention)) return;
-    visit_types(out.dtype(),
-                [&]<class T, class Stored>() { forward_as<T, Stored>(out, attention); });
+    visit_types(out.dtype(), [&]<class T, class Stored> { forward_as<T, Stored>(out, attention); });
   }
   void backward(TensorList input_grads, const Tensor& grad,
                 const Attention& attention) const override {

@@ -101,8 +101,7 @@ class OverCache {
 bool try_few_queries(const Tensor& out, const Attention& given) {
   if (given.group * given.query.size(2) > kCombineHeight || out.size(3) > kCombineWidth)
     return false;
-  visit_types(out.dtype(),
-              [&]<class T, class Stored>() { OverCache<T, Stored>(out, given).run(); });
+  visit_types(out.dtype(), [&]<class T, class Stored> { OverCache<T, Stored>(out, given).run(); });
   return true;
 }
 

@@ -29,7 +29,7 @@ class Lattice {
   [[nodiscard]] Lattice with_lead_last(bool moves) const {
     Lattice moved = *this;
     for (Dims* dims : {&moved.sizes_, &moved.strides_})
-      std::rotate(dims->begin(), dims->begin() + (moves ? 1 : 0), dims->end());
+      std::ranges::rotate(*dims, dims->begin() + (moves ? 1 : 0));
     return moved;
   }
 

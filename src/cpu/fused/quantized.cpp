@@ -1,7 +1,6 @@
 // Rounds a layer's input to bytes, and shares the product among threads.
 #include <algorithm>
 #include <atomic>
-#include <bit>
 #include <cmath>
 #include <mutex>
 
@@ -62,14 +61,11 @@ void choose_rounding(QuantizedProduct& product, ValueRange range) {
 
 // Trained models have a few inputs that dwarf the rest, and would leave the others of their group
 // no digits. What such a group lost is rounded again. Says whether there was one.
-bool round_remainders(const RoundedRows& row, float* values, int64_t groups, int64_t group_length,
-                      int64_t bits) {
-  constexpr float kOutlying = 4;
+bool round_remainders(const RoundedRows& row, float* values, double mean_size, int64_t groups,
+                      int64_t group_length, int64_t bits) {
+  constexpr double kCoarsestStep = 1.0 / 8;  // of the mean size
+  const double limit = kCoarsestStep * mean_size;
   const float* scales = row.scales.data;
-  int64_t total = 0;
-  for (int64_t group = 0; group < groups; ++group) total += std::bit_cast<int32_t>(scales[group]);
-  // The mean of floats' bits is near their geometric mean.
-  const float limit = kOutlying * std::bit_cast<float>(static_cast<int32_t>(total / groups));
   const RoundedRows remainders = row.after(groups, groups * group_length);
   std::fill_n(remainders.scales.data, groups, 0.0F);
   bool is_found = false;
@@ -94,12 +90,13 @@ class CpuQuantized final : public QuantizedKernels {
     const int64_t groups = layer.product.groups = weight.scales.size(1);
     const int64_t length = weight.codes.size(1) * 32 / weight.bits;
     const auto* input_scales = reinterpret_cast<const float*>(weight.input_scales.data_ptr());
-    const Scratch<float> room(layer.rows * 2 * ((length / 4) + (2 * groups)));
-    float* row_scales = room.data() + (layer.rows * length / 2);
-    layer.product.input = {
-        {reinterpret_cast<int8_t*>(room.data()), 2 * length, 1},
-        {row_scales, 2 * groups, 1},
-        {reinterpret_cast<int32_t*>(row_scales + (layer.rows * 2 * groups)), 2 * groups, 1}};
+    // Each row has room for its remainders.
+    const Scratch<int8_t> codes(layer.rows * 2 * length);
+    const Scratch<float> scales(layer.rows * 2 * groups);
+    const Scratch<int32_t> starts(layer.rows * 2 * groups);
+    layer.product.input = {{codes.data(), 2 * length, 1},
+                           {scales.data(), 2 * groups, 1},
+                           {starts.data(), 2 * groups, 1}};
     std::atomic<bool> has_remainders = false;
     const KernelScope scope(layer.work(), out, input, weight.codes, weight.scales,
                             weight.input_scales, bias.defined() ? bias : out);
@@ -107,10 +104,12 @@ class CpuQuantized final : public QuantizedKernels {
       const Scratch<float> scaled(length);
       std::fill(scaled.data() + layer.inputs, scaled.data() + length, 0.0F);
       for (int64_t row = begin; row < end; ++row) {
-        loops.scale(scaled.data(), layer.values + (row * layer.inputs), input_scales, layer.inputs);
+        const double total = loops.scale(scaled.data(), layer.values + (row * layer.inputs),
+                                         input_scales, layer.inputs);
         const RoundedRows own = layer.product.input.from(row);
         loops.round_groups(own, scaled.data(), groups, length / groups, weight.bits);
-        if (round_remainders(own, scaled.data(), groups, length / groups, weight.bits))
+        if (round_remainders(own, scaled.data(), total / static_cast<double>(layer.inputs), groups,
+                             length / groups, weight.bits))
           has_remainders.store(true, std::memory_order_relaxed);
       }
     });

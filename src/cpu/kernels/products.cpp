@@ -12,6 +12,7 @@ namespace {
 
 // A left operand whose floats are each two bfloat16, as are those of the right one.
 struct Pairs : Matrix<const float> {
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): a part is of pairs too
   RUSHLIGHT_INLINE Pairs from(int64_t top, int64_t left) const { return {Matrix::from(top, left)}; }
 };
 

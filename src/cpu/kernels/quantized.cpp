@@ -15,8 +15,9 @@ constexpr int64_t kTilePanels = kTileVectors * V::size / kPanelOutputs;
 constexpr int32_t kNibbleOffset = 8;
 
 enum class Format : uint8_t { Dynamic, Bytes, Nibbles };
-template <Format kFormat>
-constexpr int64_t kInputsPerWord = kFormat == Format::Nibbles ? 8 : 4;
+RUSHLIGHT_INLINE constexpr int64_t inputs_per_word(Format format) {
+  return format == Format::Nibbles ? 8 : 4;
+}
 
 // Where each vector of a tile lies. Its panels are far apart, so as to make several streams. Past
 // the last panel, that one is computed again.
@@ -86,9 +87,10 @@ RUSHLIGHT_INLINE void add_words(Block<Quads, kRows>& sums, Matrix<int8_t> inputs
       const int64_t stream = kRows < kTileHeight ? line : word & (kTilePanels - 1);
       __builtin_prefetch(lookahead.next + (stream * lookahead.bytes_apart), 0, 2);
     }
-    add_word<Dots, kFormat, 0>(sums, inputs, word * kInputsPerWord<kFormat>, columns, word);
+    add_word<Dots, kFormat, 0>(sums, inputs, word * inputs_per_word(kFormat), columns, word);
     if (kFormat == Format::Nibbles)
-      add_word<Dots, kFormat, 4>(sums, inputs, (word * kInputsPerWord<kFormat>)+4, columns, word);
+      add_word<Dots, kFormat, 4>(sums, inputs, (word * inputs_per_word(kFormat)) + 4, columns,
+                                 word);
   }
 }
 
@@ -124,7 +126,7 @@ template <class Dots, Format kFormat, int64_t kRows>
     sums.each([&](int64_t i, int64_t j) RUSHLIGHT_INLINE_LAMBDA { totals.at[i][j] = 0.0F; });
     for (int64_t step = 0; step < (p.has_remainders ? 2 * groups : groups); ++step) {
       const int64_t group = step < groups ? step : step - groups;
-      if (step == groups) input = input.after(groups, p.words * kInputsPerWord<kFormat>);
+      if (step == groups) input = input.after(groups, p.words * inputs_per_word(kFormat));
       if (step >= groups && are_zero<kRows>(input.scales.from(0, group))) continue;
       const auto* scales = static_cast<const BFloat16*>(p.scales) + (group * kPanelOutputs);
       sums.each([&](int64_t i, int64_t j)
@@ -198,9 +200,12 @@ void round_all(int8_t* codes, const float* values, int64_t count, float scale, i
   }
 }
 
-void scale(float* out, const float* values, const float* factors, int64_t count) {
-  RUSHLIGHT_INDEPENDENT_ITERATIONS
-  for (int64_t i = 0; i < count; ++i) out[i] = values[i] * factors[i];
+double scale(float* out, const float* values, const float* factors, int64_t count) {
+  return sum_along<float>(count, [&](int64_t i, int64_t left) RUSHLIGHT_INLINE_LAMBDA {
+    const V product = load_some(values + i, left) * load_some(factors + i, left);
+    store_some(out + i, left, product);
+    return abs(product);
+  });
 }
 
 template <class Dots>

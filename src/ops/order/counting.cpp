@@ -76,7 +76,7 @@ Presence presence_of(const Tensor& values) {
   const auto least = min(values).item<int64_t>();
   const auto span =
       static_cast<uint64_t>(max(values).item<int64_t>()) - static_cast<uint64_t>(least);
-  if (span >= static_cast<uint64_t>(4 * values.numel())) return {};
+  if (std::cmp_greater_equal(span, 4 * values.numel())) return {};
   const Tensor marks = zeros(static_cast<int64_t>(span) + 1, {bool_, values.device()});
   Blocks(values).each([&](const Block& block) {
     index_fill(marks, 0, flatten(block.of(values).long_() - least), true, Into::self(marks));

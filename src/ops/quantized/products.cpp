@@ -111,7 +111,7 @@ Tensor half_linear(const Tensor& input, const Tensor& weight, const OptionalTens
 
 void register_quantized_products(OpTable& table) {
   table.add("_grouped_linear(input, codes, scales, input_scales, bias, layout)", grouped_linear,
-            kFunction, "");
+            kFunction | kLowerResult, "");
   table.add("_dynamic_linear(input, codes, scales, sums, bias, outputs, inputs)", dynamic_linear,
             kFunction, "");
   table.add("_half_linear(input, weight, bias)", half_linear, kFunction, "");

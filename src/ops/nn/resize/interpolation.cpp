@@ -138,7 +138,7 @@ class AxisMap {
     Taps taps = data.dtype == float32 || nearest ? taps_for<float>(how, size, count, factor)
                                                  : taps_for<double>(how, size, count, factor);
     if (kernels_ != nullptr) {
-      mixture_ = mixture_of(taps, size, is_transposed, *data.dtype);
+      mixture_ = mixture_of(taps, size, is_transposed, data.dtype.value_or(float32));
       return;
     }
     if (bytes && !nearest) unit_ = static_cast<int64_t>(round_to_fixed_point(taps));

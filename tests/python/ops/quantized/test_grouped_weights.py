@@ -3,6 +3,7 @@
 import copy
 import io
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -88,10 +89,11 @@ def test_a_tied_table_stays_one_weight(bits):
 
 
 @each_width
-@pytest.mark.parametrize("rows", [1, 9])
-def test_a_large_input_does_not_cost_the_others_their_digits(rows, bits):
+@pytest.mark.parametrize(("rows", "group_size"), [(1, 32), (9, 32), (9, 1024)])
+def test_a_large_input_does_not_cost_the_others_their_digits(rows, group_size, bits):
     torch.manual_seed(0)
-    layer, x = torch.quantize(nn.Linear(256, 70, bias=False), bits), torch.randn(rows, 256)
+    layer = torch.quantize(nn.Linear(256, 70, bias=False), bits, group_size=group_size)
+    x = torch.randn(rows, 256)
     x[0, 40] = 500
     result = layer(x)
     assert (result - x @ layer.weight.dequantize().T).abs().max() < 0.02
@@ -186,9 +188,72 @@ def test_training_is_refused():
         model(tokens).sum().backward()
     with pytest.raises(RuntimeError, match="cannot be trained"):
         model.train()(tokens)
-    for write in (lambda w: w.zero_(), nn.init.normal_, lambda w: w.__setitem__(0, 1)):
-        with pytest.raises(RuntimeError, match="cannot change a quantized weight"):
-            write(model.mix.weight)
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        "w.zero_()",
+        "nn.init.normal_(w)",
+        "w[0] = 1",
+        "w.data += 1",
+        "w.data[3].zero_()",
+        "w[3][0] = 1",
+        "nn.init.zeros_(w[:, 3])",
+        "w.view(-1)[:4].zero_()",
+        "w.chunk(2)[0].mul_(2)",
+        "torch.neg(torch.ones(40), out=w[0])",
+    ],
+)
+def test_no_write_is_lost(write):
+    with pytest.raises(RuntimeError, match="cannot change a quantized weight"):
+        exec(write, {"w": torch.quantize(tied()).mix.weight, "nn": nn, "torch": torch})
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        *("w == 0", "w > 0", "abs(w)", "2 / w", "w[w.abs() > 0.1]", "w[3]", "w[1:, 2]", "w.T[0]"),
+        *("w.double().sum(0)", "w.half() * 1"),
+        "w.clone().zero_()",
+        "torch.tensor([len(w), w.numel(), w.dim(), w.is_cuda])",
+        "torch.tensor(np.asarray(w))",
+    ],
+)
+def test_reading_a_weight_leaves_the_model_alone(read):
+    model = torch.quantize(tied())
+    weight, before = model.words.weight, model(torch.arange(9))
+    actual, expected = (
+        eval(read, {"w": w, "np": np, "torch": torch}) for w in (weight, weight.dequantize())
+    )
+    torch.testing.assert_close(actual.clone(), expected)
+    assert weight.to("meta").is_meta
+    torch.testing.assert_close(model.type(torch.float32)(torch.arange(9)), before, atol=0, rtol=0)
+
+
+def test_a_large_entry_does_not_cost_other_rows_their_digits():
+    torch.manual_seed(0)
+    layer, x = nn.Linear(768, 64, bias=False), torch.randn(16, 768)
+    expected = layer(x)
+    layer.weight.data[0, ::32] = 100
+    assert relative_error(torch.quantize(layer)(x)[:, 1:], expected[:, 1:]) < 0.01
+
+
+def test_float_and_quantized_state_do_not_mix_even_loosely():
+    with pytest.raises(RuntimeError, match=r"size mismatch for mix\.weight"):
+        tied().load_state_dict(torch.quantize(tied()).state_dict(), strict=False)
+    with pytest.raises(RuntimeError, match="load it before `quantize`"):
+        torch.quantize(tied()).load_state_dict(tied().state_dict(), strict=False)
+
+
+def test_autocast_lowers_the_result():
+    with torch.autocast("cpu"):
+        assert torch.quantize(tied())(torch.arange(3)).dtype is torch.bfloat16
+
+
+def test_a_model_that_stays_mostly_floats_warns():
+    with pytest.warns(UserWarning, match=r"0\.weight of a Conv1d"):
+        torch.quantize(nn.Sequential(nn.Conv1d(8, 8, 3), nn.Linear(8, 8)))
 
 
 @pytest.mark.parametrize(
