@@ -50,9 +50,8 @@ def _rounded(groups: Tensor, bits: int) -> tuple[Tensor, Tensor]:
 
 
 def _on_a_copy(name: str) -> Callable[..., Any]:
-    """A Module's conversion, which leaves the weight alone as a tensor's does."""
-
     def convert(self: QuantizedWeight, *args: Any, **kwargs: Any) -> Any:
+        """A converted weight that is still quantized. As with a tensor, this one stays as it is."""
         twin = copy.copy(self)
         vars(twin)["_buffers"] = dict(self._buffers)
         return getattr(Module, name)(twin, *args, **kwargs)
