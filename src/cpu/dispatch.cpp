@@ -35,9 +35,11 @@ size_t highest_supported() {
 
 DotInstructions supported_dots([[maybe_unused]] size_t level) {
 #ifdef __x86_64__
-  if (level == 2)
-    return {static_cast<bool>(__builtin_cpu_supports("avx512vnni")),
-            static_cast<bool>(__builtin_cpu_supports("avx512bf16"))};
+  if (level == 2) {
+    const bool bytes = __builtin_cpu_supports("avx512vnni");
+    const bool bfloat16 = __builtin_cpu_supports("avx512bf16");
+    return {bytes, bfloat16};
+  }
   // Clang 18 is the first to have a name for AVX-VNNI.
   constexpr unsigned kAvxVnni = 1U << 4U;
   unsigned features = 0;

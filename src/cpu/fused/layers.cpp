@@ -210,6 +210,8 @@ WindowSpan span_of(const PoolAxis& axis, int64_t index, int64_t spacing, bool co
     return {first * spacing, count, count};
   }
   const int64_t start = (index * axis.stride) - axis.padding;
+  if (start >= 0 && start + ((axis.size - 1) * axis.dilation) < axis.input)
+    return {start * spacing, axis.size, axis.size};
   const int64_t skipped = start < 0 ? ceil_div(-start, axis.dilation) : 0;
   const int64_t count = std::max<int64_t>(
       std::min(axis.size, ceil_div(axis.input - start, axis.dilation)) - skipped, 0);

@@ -96,7 +96,7 @@ RUSHLIGHT_INLINE void find_maximum(int64_t output, const Window& window, Cells<V
   using Place = std::conditional_t<kIsNumber, int64_t, V>;
   using Lane = std::conditional_t<kIsNumber, int64_t, T>;
   V best = -static_cast<T>(HUGE_VAL);
-  Place best_place(static_cast<Lane>(window.first()));
+  auto best_place = Place{static_cast<Lane>(window.first())};
   const auto search = [&](bool keeps_place) RUSHLIGHT_INLINE_LAMBDA {
     window.for_each_place([&](int64_t place) RUSHLIGHT_INLINE_LAMBDA {
       const V value = from[place];
