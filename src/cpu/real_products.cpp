@@ -13,7 +13,7 @@ namespace {
 template <class T>
 using Wide = std::conditional_t<kIsHalf<T>, float, T>;
 template <class T, class B>
-using Operands = Stack<T, B>::Operands;
+using Operands = typename Stack<T, B>::Operands;
 
 // Runs `sum(totals, addend)` on wide numbers in place of a block's c and its bias.
 template <class T, class Left, class Right, class Sum>
@@ -205,7 +205,7 @@ template <class T, class B, class A>
 void multiply_thin(const Stack<T, B, A>& stack, Method method) {
   using Loops = ThinLoops<Wide<T>, B, A>;
   const Loops& loops = thin_loops<Wide<T>, B, A>();
-  const auto kernel = [&](const Stack<T, B, A>::Operands& p) {
+  const auto kernel = [&](const typename Stack<T, B, A>::Operands& p) {
     sum_widely(p, [&](Matrix<Wide<T>> totals, Matrix<const Wide<T>> bias) {
       const typename Loops::Operands wide{totals, p.a, p.b, p.m, p.n, p.k, bias};
       method == Method::DotColumns ? loops.dot_columns(wide)

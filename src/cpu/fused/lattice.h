@@ -29,7 +29,8 @@ class Lattice {
   [[nodiscard]] Lattice with_lead_last(bool moves) const {
     Lattice moved = *this;
     for (Dims* dims : {&moved.sizes_, &moved.strides_})
-      std::ranges::rotate(*dims, dims->begin() + (moves ? 1 : 0));
+      // NOLINTNEXTLINE(modernize-use-ranges): Clang 14 cannot compile the subrange that it returns
+      std::rotate(dims->begin(), dims->begin() + (moves ? 1 : 0), dims->end());
     return moved;
   }
 

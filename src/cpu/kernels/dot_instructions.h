@@ -91,7 +91,13 @@ struct FusedQuads : PlainQuads {
   }
   RUSHLIGHT_INLINE static Quads add_signed(Quads a, Quads b, Quads sums) {
     int32x4_t result = sums;
-    asm(".arch_extension dotprod\n\tsdot %0.4s, %1.16b, %2.16b"
+#ifndef __ARM_FEATURE_DOTPROD
+    // This only lets the assembler accept more, for the rest of the file.
+#define RUSHLIGHT_ALLOW_SDOT ".arch armv8.4-a+dotprod+sve\n"
+#else
+#define RUSHLIGHT_ALLOW_SDOT
+#endif
+    asm(RUSHLIGHT_ALLOW_SDOT "sdot %0.4s, %1.16b, %2.16b"
         : "+w"(result)
         : "w"(int32x4_t(a)), "w"(int32x4_t(b)));
     return result;

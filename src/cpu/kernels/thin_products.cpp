@@ -12,7 +12,7 @@ constexpr int64_t kTileRows = RUSHLIGHT_ISA_LEVEL == 2 ? 6 : 3;
 constexpr int64_t kTileWidth = 4;
 
 template <class T, class B, class A>
-using Operands = ThinLoops<T, B, A>::Operands;
+using Operands = typename ThinLoops<T, B, A>::Operands;
 
 // What one step along two rows reads, and how it multiplies them.
 template <class T, class A>
