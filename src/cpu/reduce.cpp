@@ -11,8 +11,7 @@ namespace {
 constexpr int64_t kTotalsBytes = 8192;
 constexpr int64_t kLongestRow = 8192;
 constexpr int64_t kTallestTile = 64;
-constexpr int64_t kTileElements = 16384;
-constexpr int64_t kSegmentElements = 16384;
+constexpr int64_t kTaskElements = 16384;
 
 struct Array {
   std::byte* data;
@@ -44,11 +43,10 @@ class Reducer : ReductionPlan {
   }
 
   void reduce_into(Backend& backend, Array out, int64_t divisor) const {
-    const int64_t segment = std::clamp(work_ / 32, kSegmentElements, 8 * kSegmentElements);
     const int64_t per_segment =
-        tiles_ == 1
-            ? 1
-            : std::clamp<int64_t>(segment / (tile_kept_ * tile_reduced_), along_rows ? 1 : 4, 32);
+        tiles_ == 1 ? 1
+                    : std::clamp<int64_t>(task_size() / (tile_kept_ * tile_reduced_),
+                                          along_rows ? 1 : 4, 32);
     if (tiles_ <= per_segment) {
       run(table_.fold, out, nullptr, tiles_, divisor);
       return;
@@ -66,6 +64,11 @@ class Reducer : ReductionPlan {
   }
 
  private:
+  // In elements. Each task has a fixed cost, which larger inputs can spread further.
+  [[nodiscard]] int64_t task_size() const {
+    return std::clamp(work_ / 32, kTaskElements, 8 * kTaskElements);
+  }
+
   void choose_tiles() {
     const Axis& kept_axis = kept.axes[0];
     const Axis& reduced_axis = reduced.axes[0];
@@ -74,7 +77,7 @@ class Reducer : ReductionPlan {
               (inner.size > 1 && inner.steps[kInput] != element_size(kernel_));
     const int64_t capacity =
         staged_ ? kBufferBytes / std::max(element_size(kernel_), element_size(input_.dtype))
-                : kTileElements;
+                : task_size();
     const int64_t most_kept =
         std::min(kept_axis.size, kTotalsBytes / (is_complex(total_) ? 16 : 8));
     tile_kept_ = std::min(most_kept, capacity);
