@@ -52,8 +52,6 @@ RUSHLIGHT_INLINE SplitExp<float> split_exp2(Vec<float> x) {
                              0x1.441398p-13F, 0x1.008bdep-16F))};
 }
 
-RUSHLIGHT_INLINE Vec<float> exp2(Vec<float> x) { return joined(split_exp2(saturate(x, 152.0F))); }
-
 // Both polynomials are least-squares fits at Chebyshev points: of erf(x) / x - 1 in x^2 below 1,
 // and of log2(erfc(x)) in x - 1 from there to 4.
 RUSHLIGHT_INLINE Vec<float> erf(Vec<float> x) {
@@ -121,6 +119,7 @@ RUSHLIGHT_INLINE V exp(V x) {
   const auto [n, excess] = split_exp<8>(saturate(x, 200.0));
   return (excess + 1.0) * power_of_two(n);
 }
+RUSHLIGHT_INLINE V exp2(V x) { return wide::exp(x * std::numbers::ln2); }
 RUSHLIGHT_INLINE V log2(V x) { return xsimd::log(x.lanes) * std::numbers::log2e; }
 RUSHLIGHT_INLINE V log10(V x) { return xsimd::log(x.lanes) * std::numbers::log10e; }
 
@@ -225,12 +224,12 @@ RUSHLIGHT_UNARY(atan)
 RUSHLIGHT_UNARY(atanh)
 RUSHLIGHT_UNARY(cosh)
 RUSHLIGHT_UNARY(erfc)
+RUSHLIGHT_UNARY(exp2)
 RUSHLIGHT_UNARY(log10)
 RUSHLIGHT_UNARY(log2)
 RUSHLIGHT_UNARY(sinh)
 RUSHLIGHT_BINARY(atan2)
 RUSHLIGHT_BINARY(hypot)
-RUSHLIGHT_FROM_C(exp2)
 RUSHLIGHT_FROM_C(tan)
 #undef RUSHLIGHT_BINARY
 #undef RUSHLIGHT_UNARY
