@@ -19,6 +19,7 @@ from typing import IO
 
 from programs.compare import first_failure
 from programs.generator import Generator
+from programs.nesting import nesting_failure
 
 
 def open_recording(path: str, writing: bool = False) -> IO[str]:
@@ -48,7 +49,10 @@ def replay_command(args: argparse.Namespace) -> int:
             sources = [record["source"] for record in program["lines"]]
             if args.verbose:
                 print(f"# program {program['seed']}", *sources, sep="\n", flush=True)
-            if failure := first_failure(torch, program["lines"]):
+            failure = first_failure(torch, program["lines"])
+            if not failure and args.nested and (reason := nesting_failure(torch, program["lines"])):
+                failure = len(sources), reason
+            if failure:
                 count, reason = failure
                 text = "\n".join([f"# program {program['seed']}", *sources[:count], f"# {reason}"])
                 failures.append((count, len(text), text))
@@ -71,6 +75,7 @@ def main() -> int:
     replay = commands.add_parser("replay", help="compare a module with a recording")
     replay.add_argument("file")
     replay.add_argument("--module", default="rushlight", help="the module under test")
+    replay.add_argument("--nested", action="store_true", help="also run under nested transforms")
     replay.add_argument("--show", type=int, default=5, help="how many failures to print")
     replay.add_argument("--verbose", action="store_true", help="print each program before it runs")
     replay.set_defaults(command=replay_command)

@@ -84,6 +84,12 @@ def on_meta(peer: Peer) -> bool:
     return passes("meta.py", "replay", corpus, recording)
 
 
+def transforms(peer: Peer) -> bool:
+    corpus, script = corpus_for(peer, 0), HERE / "transforms.py"
+    recording = peer.recording("tangents.pickle", [script, "record", corpus], [script])
+    return passes(script.name, "replay", corpus, recording)
+
+
 def random_programs(peer: Peer, seed: int) -> bool:
     script = "random_programs.py"
     command: list[str | Path] = [
@@ -93,7 +99,7 @@ def random_programs(peer: Peer, seed: int) -> bool:
         f"--count={PROGRAMS_PER_SEED}",
     ]
     programs = peer.recording(f"programs-{seed}.jsonl.gz", command, PROGRAM_INPUTS)
-    return passes(script, "replay", programs)
+    return passes(script, "replay", "--nested", programs)
 
 
 def training(peer: Peer) -> bool:
@@ -136,6 +142,7 @@ def checks(peer: Peer, device: str, full: bool) -> dict[str, Callable[[], bool]]
     if device != "cpu":
         return {name: check for name, check in found.items() if "conformance" in name}
     found["meta"] = partial(on_meta, peer)
+    found["transforms"] = partial(transforms, peer)
     found["exchange"] = partial(exchange, peer)
     found["whole models"] = partial(whole_models, peer)
     found["training"] = partial(training, peer)

@@ -54,6 +54,9 @@ class Function {
   [[nodiscard]] Node& node() const { return *node_; }
   /// Called when the saved tensors are freed.
   virtual void release_saved() {}
+  /// For forward mode, which only Python can enter: maps one tangent per input to one per output.
+  /// `blanks` are zeros in the form of each output.
+  virtual std::vector<Tensor> jvp(TensorList tangents, TensorList blanks);
 
  private:
   friend class FunctionNode;

@@ -63,7 +63,9 @@ class Storage {
   /// A few bytes of host memory, in the same allocation as the Storage itself.
   static Ref<Storage> with_inline_data(Backend& backend, int64_t nbytes);
 
-  [[nodiscard]] std::byte* data_ptr() const { return data_; }
+  [[nodiscard]] std::byte* data_ptr() const { return data_ != nullptr ? data_ : find_data(); }
+  /// For comparing with others. It is null if the storage has no memory of its own.
+  [[nodiscard]] std::byte* address() const { return data_; }
   [[nodiscard]] int64_t nbytes() const { return nbytes_; }
   [[nodiscard]] Backend& backend() const { return *backend_; }
   [[nodiscard]] Device device() const;
@@ -80,6 +82,9 @@ class Storage {
   /// What `wrap` was given for the memory that it has now.
   [[nodiscard]] void* context() const { return context_; }
   [[nodiscard]] Deleter deleter() const { return deleter_; }
+  /// The number of the latest `vmap` that had begun when the storage was made inside one.
+  [[nodiscard]] uint32_t birth() const { return birth_; }
+  void set_birth(uint32_t number) { birth_ = number; }
   void mark_foreign() { foreign_ = true; }
   /// Says that something else, such as a NumPy array, keeps a pointer into the memory.
   void mark_exposed() { exposed_ = true; }
@@ -102,12 +107,14 @@ class Storage {
   void attach(std::shared_ptr<void> object);
   [[nodiscard]] void* attachment() const;
 
-  // Every tensor over the storage follows these two.
+  // Every tensor over the storage follows these three.
 
   /// Makes room for `nbytes`, keeping the contents.
   void grow(int64_t nbytes);
   /// Copies host memory into that of `block`, which nothing else uses, and takes that over.
   void move_to(Ref<Storage> block);
+  /// The same, without the copy.
+  void replace_memory(Ref<Storage> block);
 
   friend void retain(Storage* storage) noexcept { storage->refs_.increment(); }
   friend void release(Storage* storage) noexcept {
@@ -122,6 +129,7 @@ class Storage {
   Extras& extras();
   /// Swaps memory with `block`, which then owns what this storage had.
   void trade_memory(Storage& block);
+  [[nodiscard, gnu::cold]] std::byte* find_data() const;
   void destroy() noexcept;
 
   RefCount refs_;
@@ -133,6 +141,7 @@ class Storage {
   Extras* extras_ = nullptr;  // owned; most storages have none
   VersionCell version_;
   WriteCounter side_writes_;
+  uint32_t birth_ = 0;
   uint16_t inline_bytes_ = 0;
   uint8_t arrays_ = 0;  // sticks at its largest value
   bool read_only_ = false;

@@ -1,7 +1,7 @@
 // Table entries that run backward passes, and set autograd's modes.
 #include "autograd/engine.h"
 #include "graph/checkpoint.h"
-#include "graph/extras.h"
+#include "graph/tangents.h"
 #include "node_object.h"
 #include "op_object.h"
 #include "tensor_object.h"
@@ -31,6 +31,7 @@ void run_backward(TensorList outputs, TensorList gradients, std::optional<bool> 
   const std::vector<Tensor> targets = tensors_from("backward: inputs", inputs, false);
   if (targets.empty() && object_of(inputs) != Py_None)
     fail("backward: inputs cannot be empty; leave it out to reach every leaf");
+  const BackInProgram as_asked;
   autograd::backward(outputs, gradients, {retain_graph, create_graph}, targets);
 }
 
@@ -56,6 +57,7 @@ void register_backward(OpTable& table) {
       "allow_unused=False)",
       [](HostObject outputs, HostObject inputs, HostObject gradients,
          std::optional<bool> retain_graph, bool create_graph, bool allow_unused) {
+        const BackInProgram as_asked;
         return autograd::grad(tensors_from("grad: outputs", outputs, false),
                               tensors_from("grad: inputs", inputs, false),
                               tensors_from("grad: grad_outputs", gradients, true),
@@ -134,6 +136,7 @@ void register_autograd(OpTable& table) {
   register_modes(table);
   register_custom_functions(table);
   register_hooks(table);
+  register_function_transforms(table);
 }
 
 }  // namespace rushlight::python

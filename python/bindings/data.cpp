@@ -3,6 +3,7 @@
 #include <rushlight/creation.h>
 
 #include "core/elements.h"
+#include "core/lanes.h"
 #include "core/tensors.h"
 #include "numpy.h"
 #include "tensor_object.h"
@@ -99,6 +100,7 @@ class NestedData {
       backend_of(block).copy(place, block);
     };
     walk(data_, 0, put_number, put_block);
+    mark_born_inside(result.untyped_storage());
     return result;
   }
 

@@ -1,6 +1,7 @@
 // Custom functions written in Python. A call's `ctx` is the Python object of its node.
 #include <set>
 
+#include "autograd/forward.h"
 #include "autograd/function_node.h"
 #include "graph/packing.h"
 #include "node_object.h"
@@ -43,6 +44,7 @@ struct PendingCall {
   PyTypeObject* context_type;
   PyObject* args;
   Object returned{};
+  Object dual_context{};  // if an input has a tangent
 };
 
 class PythonFunction final : public autograd::Function {
@@ -56,7 +58,9 @@ class PythonFunction final : public autograd::Function {
     static PyObject* const method = PyUnicode_InternFromString("_run_forward");
     PendingCall& call = *std::exchange(call_, nullptr);
     const Object report(
-        PyObject_CallMethodOneArg(wrap(node(), call.context_type).get(), method, call.args));
+        PyObject_CallMethodObjArgs(wrap(node(), call.context_type).get(), method, call.args,
+                                   tangents_of(&node()) != nullptr ? Py_True : Py_False, nullptr));
+    if (tangents_of(&node()) != nullptr) call.dual_context = wrap(node());
     PyObject* returned = nullptr;
     PyObject* to_save = nullptr;
     PyObject* dirty = nullptr;
@@ -107,8 +111,10 @@ class PythonFunction final : public autograd::Function {
     for (size_t i = 0; i < std::min(tensors.size(), originals_.size()); ++i) {
       if (!is_tensor(originals_[i].get())) continue;
       const Tensor& original = tensor_of(originals_[i].get());
-      if (original.data_ptr() == tensors[i].data_ptr() && original.dtype() == tensors[i].dtype() &&
-          original.shape() == tensors[i].shape() && original.stride() == tensors[i].stride())
+      if (original.impl().storage == tensors[i].impl().storage &&
+          original.storage_offset() == tensors[i].storage_offset() &&
+          original.dtype() == tensors[i].dtype() && original.shape() == tensors[i].shape() &&
+          original.stride() == tensors[i].stride())
         tensors[i] = original;
     }
     return wrap_all(tensors);
@@ -120,6 +126,12 @@ class PythonFunction final : public autograd::Function {
   }
 
  protected:
+  std::vector<Tensor> jvp(TensorList tangents, TensorList blanks) override {
+    const Object returned(PyObject_CallMethod(wrap(node()).get(), "_run_jvp", "OO",
+                                              wrap_all(tangents).get(), wrap_all(blanks).get()));
+    return tensors_in(as_tuple(returned.get()).get());
+  }
+
   void release_saved() override { std::exchange(originals_, {}); }
 
  private:
@@ -161,6 +173,11 @@ HostObject apply_function(HostObject context_class, HostObject args) {
   const std::vector<Tensor> outputs =
       autograd::apply(std::make_unique<PythonFunction>(call), inputs);
 
+  if (call.dual_context.get() != nullptr) {
+    carry_tangents();
+    const Object none(PyObject_CallMethod(call.dual_context.get(), "_forget_call", nullptr));
+  }
+
   size_t next = 0;
   const auto finish = [&](PyObject* item) {
     const Tensor& output = outputs[next++];
@@ -180,7 +197,8 @@ PyTypeObject* function_base_type = nullptr;
 
 void create_function_base_type() {
   static PyGetSetDef properties[] = {
-      {"saved_tensors", saved_tensors, nullptr, "What save_for_backward was given.", nullptr}, {}};
+      {"_saved_for_backward", saved_tensors, nullptr, "What save_for_backward was given.", nullptr},
+      {}};
   function_base_type =
       make_type("rushlight._C._FunctionBase", 0, Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_GC,
                 {slot(Py_tp_dealloc, node_type->tp_dealloc), slot(Py_tp_traverse, traverse),

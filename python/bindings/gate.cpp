@@ -1,5 +1,6 @@
 #include "gate.h"
 
+#include "autograd/forward.h"
 #include "core/profile.h"
 #include "recording.h"
 #include "tensor_object.h"
@@ -44,6 +45,35 @@ Object compute(const char* op, const Call& call, int depth, Plain plain) {
   return plain.run(plain.closure);
 }
 
+bool holds_dual(std::span<PyObject* const> objects, int depth) {
+  return std::ranges::any_of(objects, [depth](PyObject* object) {
+    if (is_tensor(object)) return may_have_tangent(tensor_of(object));
+    return depth > 0 && is_list(object) && holds_dual(items_of(object), depth - 1);
+  });
+}
+
+// See Note [Tangents].
+Object compute_with_tangents(const char* op, const Call& call, int depth, Plain plain) {
+  carry_tangents();
+  Object result = [&] {
+    struct InOp {
+      InOp() { forward_state().is_in_op = true; }
+      ~InOp() { forward_state().is_in_op = false; }
+    } const running;
+    std::optional<RecordingForTangents> recording;
+    if (!is_grad_enabled() && holds_dual(call.all(), 2)) recording.emplace();
+    return compute(op, call, depth, plain);
+  }();
+  carry_tangents();
+  return result;
+}
+
+Object run_watched(const Site& site, const Call& call, int depth, Plain plain) {
+  if (site.op == nullptr) return plain.run(plain.closure);
+  const bool carries = is_in_forward_mode() && !forward_state().is_in_op;
+  return (carries ? compute_with_tangents : compute)(site.op, call, depth, plain);
+}
+
 }  // namespace
 
 int watchers = 0;
@@ -56,8 +86,7 @@ Object intercept(const Site& site, const Call& call, int depth, Plain plain) {
     if (is_mode_on() || overriders.has_own_hook()) return call_hooks(site, call, overriders);
   }
   const size_t older_nodes = unreported_nodes();
-  Object result =
-      site.op == nullptr ? plain.run(plain.closure) : compute(site.op, call, depth, plain);
+  Object result = run_watched(site, call, depth, plain);
   report_nodes(older_nodes);
   return result;
 }

@@ -179,6 +179,21 @@ void read_signatures(Op& op) {
   if (op.signatures.empty()) op.signatures = std::move(signatures);
 }
 
+bool names_sparse_layout(const Call& call) {
+  for (Py_ssize_t i = 0; i < call.keywords(); ++i) {
+    PyObject* value = call.args[call.positional + i];
+    if (text_of(PyTuple_GET_ITEM(call.keyword_names, i)) == "layout")
+      return Py_TYPE(value) == Py_TYPE(strided_layout().get()) && !is_strided_layout(value);
+  }
+  return false;
+}
+
+Object make_sparse(const Op& op, const Call& call) {
+  const Object factory =
+      call_helper("rushlight._sparse", "factory_for", make_string(op.name).get());
+  return Object(PyObject_Vectorcall(factory.get(), call.args, call.positional, call.keyword_names));
+}
+
 [[gnu::noinline]] Object parse_and_run(Op& op, const Call& call) {
   if (op.form != kFunction && (call.positional == 0 || !is_tensor(call.args[0])))
     fail<TypeError>(op.name, "() needs a Tensor to act on");
@@ -192,6 +207,7 @@ void read_signatures(Op& op) {
   }
   if (const auto respelled = with_factors_named(op.name, op.is_method(), call))
     return parse_and_run(op, respelled->call());
+  if (names_sparse_layout(call)) return make_sparse(op, call);
   fail_arguments(op, call);
 }
 

@@ -32,6 +32,7 @@ void register_file_ops(OpTable& table);
 void register_module_slots(OpTable& table);
 void register_optimizers(OpTable& table);
 void register_shared_memory(OpTable& table);
+void register_function_transforms(OpTable& table);
 /// Also tells the core how to find and describe Python's lines.
 void register_inspection(OpTable& table);
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "core/backend.h"
 #include "op_object.h"
 #include "overrides.h"
 #include "values.h"
@@ -209,6 +210,12 @@ void step(std::string_view algorithm, HostObject groups, HostObject all_state,
     for (PyObject* param : params.all()) {
       if (!param_of(param).grad().defined()) continue;
       if (has_override(param)) refuse_dispatch("Optimizer.step", {&param, 1}, 0);
+      if (is_sparse(tensor_of(param).grad()) || is_sparse(tensor_of(param))) {
+        const Object none(PyObject_CallFunctionObjArgs(
+            find_helper("rushlight.optim._sparse_steps", "step").get(),
+            make_string(algorithm).get(), param, dict, state, nullptr));
+        continue;
+      }
       states.push_back(load_state(reading, state, param));
     }
     optim::step(states, reading.options, differentiable);
@@ -223,7 +230,14 @@ void zero_grad(HostObject groups, bool set_to_none) {
   const Items each_group(object_of(groups));
   for (PyObject* dict : each_group.all()) {
     const Items params = Group(dict, false).params();
-    for (PyObject* param : params.all()) optim::zero_grad(param_of(param), set_to_none);
+    for (PyObject* param : params.all()) {
+      const Tensor grad = set_to_none ? Tensor() : param_of(param).grad();
+      if (grad.defined() && is_sparse(grad)) {
+        const Object same(PyObject_CallMethod(wrap(detach_(grad)).get(), "zero_", nullptr));
+      } else {
+        optim::zero_grad(param_of(param), set_to_none);
+      }
+    }
   }
 }
 

@@ -6,6 +6,7 @@
 
 #include "core/tensors.h"
 #include "data.h"
+#include "graph/history.h"
 #include "numpy.h"
 #include "op_object.h"
 #include "ops/quantized/quantized.h"
@@ -23,7 +24,7 @@ Tensor copy_data(HostObject data, const TensorOptions& options) {
 }
 
 HostObject share_with_numpy(const Tensor& input, bool force) {
-  if (input.requires_grad() && is_grad_enabled() && !force)
+  if (is_differentiable(input) && is_grad_enabled() && !force)
     fail("numpy: Can't call numpy() on Tensor that requires grad; write x.detach().numpy()");
   return result(to_numpy(force ? resolve_conj(input.detach().cpu()) : input));
 }

@@ -2,6 +2,7 @@
 
 #include <structmember.h>
 
+#include "core/backend.h"
 #include "data.h"
 #include "graph/history.h"
 #include "node_object.h"
@@ -59,6 +60,13 @@ void deallocate(PyObject* self) {
   spares.give(self);
 }
 
+// Its `__torch_function__` is what keeps a sparse tensor from the dense ops.
+[[gnu::cold]] PyTypeObject* sparse_class(PyTypeObject* wanted) {
+  // The module keeps the class alive.
+  const Object found = call_helper("rushlight._sparse", "class_for", as_object(wanted));
+  return reinterpret_cast<PyTypeObject*>(found.get());
+}
+
 PyObject* new_tensor_object(PyTypeObject* type, PyObject* args, PyObject* keywords) {
   return guarded([&] { return wrap(construct_typed(args, keywords, std::nullopt), type); });
 }
@@ -111,6 +119,8 @@ Object wrap(Tensor tensor, PyTypeObject* type) {
   if (!tensor.defined()) return Object::none();
   TensorImpl& impl = tensor.impl();
   if (impl.owner != nullptr) return Object::borrow(static_cast<PyObject*>(impl.owner));
+  if (is_sparse(tensor)) [[unlikely]]
+    type = sparse_class(type);
   Object result(spares.take(type));
   if (impl.owner != nullptr)
     return wrap(std::move(tensor));  // allocating ran a finaliser that got there first

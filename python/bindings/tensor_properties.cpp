@@ -112,7 +112,7 @@ Object grad(const Tensor& tensor) {
   return wrap(std::move(gradient));
 }
 Object grad_fn(const Tensor& tensor) { return to_python(tensor.grad_fn()); }
-Object requires_grad(const Tensor& tensor) { return make_bool(tensor.requires_grad()); }
+Object requires_grad(const Tensor& tensor) { return make_bool(is_differentiable(tensor)); }
 Object retains_grad(const Tensor& tensor) { return make_bool(tensor.retains_grad()); }
 Object is_leaf(const Tensor& tensor) { return make_bool(tensor.is_leaf()); }
 Object output_nr(const Tensor& tensor) { return make_int(gradient_edge(tensor).output); }

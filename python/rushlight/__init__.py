@@ -37,6 +37,9 @@ from rushlight._core._types import per_tensor_symmetric as per_tensor_symmetric
 from rushlight._core._types import preserve_format as preserve_format
 from rushlight._core._types import qscheme as qscheme
 from rushlight._core._types import set_default_device as set_default_device
+from rushlight._core._types import sparse_coo as sparse_coo
+from rushlight._core._types import sparse_csc as sparse_csc
+from rushlight._core._types import sparse_csr as sparse_csr
 from rushlight._core._types import strided as strided
 from rushlight._core._unique import unique as unique
 from rushlight._core._unique import unique_consecutive as unique_consecutive

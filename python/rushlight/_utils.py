@@ -102,6 +102,18 @@ def _rebuild_qtensor(
     return _C._from_codes(codes, typed.dtype, scales, zero_points, axis)
 
 
+def _rebuild_sparse_tensor(layout: _types.layout, data: tuple[Any, ...]) -> Tensor:
+    for part in data:  # each is read in full
+        if isinstance(part, Tensor) and part.numel() > max(
+            part.untyped_storage().nbytes(), _MOST_EXPANDED_CODES
+        ):
+            raise ValueError(f"a part of a sparse tensor is expanded to {part.numel()} elements")
+    if layout is not _types.sparse_coo:
+        return rushlight.sparse_compressed_tensor(*data, layout=layout)
+    indices, values, size, *flags = data
+    return rushlight.sparse_coo_tensor(indices, values, size, is_coalesced=any(flags))
+
+
 def _set_obj_state(tensor: Tensor, state: Any) -> Tensor:
     if hasattr(tensor, "__setstate__"):
         tensor.__setstate__(state)
@@ -178,7 +190,7 @@ def follow_alias() -> None:
     if sys.modules.get("torch") is not rushlight or _set_obj_state.__module__ != __name__:
         return
     builders = _rebuild_meta_tensor_no_storage, _rebuild_parameter, _rebuild_qtensor
-    for function in (*builders, _rebuild_tensor_v3, _set_obj_state):
+    for function in (*builders, _rebuild_sparse_tensor, _rebuild_tensor_v3, _set_obj_state):
         function.__module__ = "torch._utils"
     rushlight.storage._load_from_bytes.__module__ = "torch.storage"
     Tensor._make_subclass.__module__ = "torch"

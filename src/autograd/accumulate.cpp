@@ -1,5 +1,8 @@
 // The last step of backward: adding into `grad`.
 #include "autograd/engine.h"
+#include "core/lanes.h"
+#include "graph/extras.h"
+#include "ops/sparse/sparse.h"
 #include "ops/support/common.h"
 
 namespace rushlight {
@@ -23,9 +26,21 @@ Tensor first_gradient(const Tensor& grad, const TensorImpl& owner) {
   return allocate("backward", backend_of(grad), std::move(layout), grad.dtype()).copy_(grad);
 }
 
+// The lanes of a `vmap` add to the gradient of a tensor from outside it one at a time.
+void narrow_newer_levels(const Accumulator& accumulator) {
+  const uint32_t birth = accumulator.extras ? accumulator.extras->birth : 0;
+  for (const Ref<Level>& level : open_levels()) {
+    if (level->number > birth) level->narrow();
+  }
+}
+
 }  // namespace
 
 void accumulate(Accumulator& accumulator, Tensor grad) {
+  if (may_be_transforming()) [[unlikely]] {
+    narrow_newer_levels(accumulator);
+    if (has_lanes(grad.untyped_storage())) grad = grad.clone();
+  }
   Tensor previous;  // outlives the lock, since dropping it may run any Python code
   const auto lock = accumulator.lock();
   const auto fail_outgrown = [&] {
@@ -41,7 +56,12 @@ void accumulate(Accumulator& accumulator, Tensor grad) {
       (previous.defined() && previous.shape() != grad.shape()))
     fail_outgrown();
   if (!previous.defined()) {
-    state.grad = first_gradient(grad, *accumulator.tensor);
+    state.grad = is_sparse(grad)
+                     ? sparse::map_values(grad, [](const Tensor& values) { return values.clone(); })
+                     : first_gradient(grad, *accumulator.tensor);
+  } else if (is_sparse(previous) || is_sparse(grad)) {
+    const bool in_place = !is_grad_enabled() && !state.history && is_sparse(grad);
+    state.grad = in_place ? sparse::add_(previous, grad) : sparse::add(previous, grad);
   } else if (is_grad_enabled() || state.history) {  // a retained gradient may be in use elsewhere
     state.grad = previous + grad;
   } else {

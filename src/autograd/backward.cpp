@@ -2,10 +2,16 @@
 #include <unordered_set>
 
 #include "autograd/engine.h"
+#include "graph/tangents.h"
 #include "ops/support/common.h"
 
 namespace rushlight {
 namespace {
+
+bool is_open_to_backward(const Edge& edge) {
+  const NodeTangents* tangents = tangents_of(edge.node.get());
+  return edge && (tangents == nullptr || !tangents->is_cut);
+}
 
 Tensor seed_gradient(const char* op, const Tensor& output, const Tensor& given) {
   if (given.defined()) {
@@ -13,7 +19,8 @@ Tensor seed_gradient(const char* op, const Tensor& output, const Tensor& given) 
       fail(op, ": Mismatch in shape or kind: the output is ", output.dtype(), output.shape(),
            ", but its gradient is ", given.dtype(), given.shape());
     }
-    if (given.dim() > 0 || !given.is_cpu()) check_same_device(op, backend_of(output), given);
+    if (output.device() != given.device() && (given.dim() > 0 || !given.is_cpu()))
+      check_same_device(op, backend_of(output), given);
     return given;
   }
   if (output.numel() != 1 || output.is_complex()) {
@@ -33,7 +40,7 @@ std::vector<Tensor> run(const char* op, TensorList outputs, TensorList gradients
   SmallVector<Seed, 1> seeds;
   for (size_t i = 0; i < outputs.size(); ++i) {
     Edge edge = gradient_edge(outputs[i]);
-    if (!edge) {
+    if (!is_open_to_backward(edge)) {
       fail(op, ": element ", i,
            " of tensors does not require grad, and has no grad_fn. Set requires_grad=True "
            "on what it is computed from, "
@@ -50,7 +57,7 @@ Edges target_edges(const char* op, TensorList inputs) {
   Edges edges;
   for (const Tensor& input : inputs) {
     Edge edge = gradient_edge(input);
-    if (!edge)
+    if (!is_open_to_backward(edge))
       fail(op, ": input ", edges.size(),
            " does not require grad; call requires_grad_() on it before the forward pass");
     edges.push_back(std::move(edge));
@@ -85,15 +92,24 @@ std::vector<Tensor> autograd::grad(TensorList outputs, TensorList inputs, Tensor
 
 bool reaches_other_leaves(TensorList outputs, TensorList leaves) {
   std::unordered_set<const Node*> seen{nullptr};
-  for (const Tensor& leaf : leaves) seen.insert(gradient_edge(leaf).node.get());
+  std::unordered_set<const Node*> known;
+  for (const Tensor& leaf : leaves) known.insert(gradient_edge(leaf).node.get());
   std::vector<const Node*> pending;
   for (const Tensor& output : outputs) pending.push_back(gradient_edge(output).node.get());
   while (!pending.empty()) {
     const Node* node = pending.back();
     pending.pop_back();
     if (!seen.insert(node).second) continue;
-    if (node->role == Node::Role::Accumulator) return true;
+    if (node->role == Node::Role::Accumulator && !known.contains(node) &&
+        static_cast<const Accumulator*>(node)->tensor != nullptr)
+      return true;
     for (const Edge& edge : node->edges) pending.push_back(edge.node.get());
+    if (const NodeTangents* tangents = tangents_of(node)) {
+      for (const NodeTangents::Entry& entry : tangents->entries()) {
+        for (const Tensor& tangent : entry.of_outputs)
+          pending.push_back(tangent.defined() ? gradient_edge(tangent).node.get() : nullptr);
+      }
+    }
   }
   return false;
 }

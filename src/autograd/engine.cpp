@@ -10,10 +10,12 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "autograd/reentry.h"
 #include "core/host.h"
 #include "core/pool.h"
 #include "core/profile.h"
-#include "graph/extras.h"
+#include "graph/tangents.h"
+#include "ops/sparse/sparse.h"
 #include "ops/support/common.h"
 
 namespace rushlight {
@@ -33,6 +35,10 @@ constinit thread_local RunningPass* running_pass = nullptr;
 
 // Makes a gradient look like the tensor that it belongs to.
 Tensor conform(Tensor grad, const OutputInfo& info, const char* source) {
+  if (is_sparse(grad)) [[unlikely]] {
+    if (grad.shape() == info.sizes) return sparse::to(grad, info.device, info.dtype);
+    grad = sparse::to_dense(grad);
+  }
   if (grad.shape() != info.sizes) {
     if (!is_expandable_to(info.sizes, grad.shape())) {
       fail(source, ": a gradient of shape ", grad.shape(), " does not fit a tensor that had shape ",
@@ -45,9 +51,16 @@ Tensor conform(Tensor grad, const OutputInfo& info, const char* source) {
              : grad.to(info.device, info.dtype);
 }
 
+// The derivatives of dense ops are written for dense gradients.
+bool takes_sparse(const Edge& edge) {
+  return edge.node->role == Node::Role::Accumulator || edge.node->outputs[edge.output].is_sparse;
+}
+
 void add_to(Tensor& total, Tensor grad) {
   if (!total.defined()) {
     total = std::move(grad);
+  } else if (is_sparse(total) || is_sparse(grad)) {
+    total = sparse::add(total, grad);
   } else if (!is_grad_enabled() && is_exclusive(total)) {
     total.add_(grad);
   } else if (!is_grad_enabled() && is_exclusive(grad)) {
@@ -75,7 +88,7 @@ void backward_with_checks(Backward& pass) {
   const no_grad unrecorded;
   for (size_t i = 0; i < pass.input_grads.size(); ++i) {
     const Tensor& grad = pass.input_grads[i];
-    if (pass.needs(i) && grad.defined() &&
+    if (pass.needs(i) && grad.defined() && !is_sparse(grad) &&
         (grad != grad).any()) {  // NOLINT(misc-redundant-expression)
       fail("Function '", node.name, "' returned nan values in its ", i, "th output.",
            origin_of(node));
@@ -83,11 +96,18 @@ void backward_with_checks(Backward& pass) {
   }
 }
 
+bool has_hooks(const Node& node) { return node.extras && !node.extras->hooks.empty(); }
+
+bool may_run_host_code(const Node& node) {
+  return node.role == Node::Role::Custom ||
+         (node.extras && (has_hooks(node) || !node.extras->packed.empty()));
+}
+
 // Whether this is an accumulator with hooks, or one that could free a large gradient at once.
 bool should_not_wait(Node& node) {
   constexpr int64_t kLargeGradient = 1 << 16;
   if (node.role != Node::Role::Accumulator) return false;
-  if (node.extras) return true;
+  if (has_hooks(node)) return true;
   if (IntList(node.outputs[0].sizes).numel() < kLargeGradient) return false;
   auto& accumulator = static_cast<Accumulator&>(node);
   const auto lock = accumulator.lock();
@@ -100,7 +120,7 @@ void run_accumulator(Node& node, Tensor& grad) {
   {
     const profile::Scope scope([] { return "AccumulateGrad"; });
     accumulate(static_cast<Accumulator&>(node),
-               node.extras ? Tensor(grad) : std::exchange(grad, {}));
+               has_hooks(node) ? Tensor(grad) : std::exchange(grad, {}));
   }
   run_hooks(HookStage::Accumulated, {node});
   run_hooks(HookStage::AfterNode, {node, {&grad, 1}});
@@ -186,8 +206,7 @@ class Engine {
     while (!waiting_.empty()) {
       poll_interrupt();
       const Node& youngest = *waiting_.begin()->second.node;
-      if (!is_scheduled_ && (is_urgent_ || youngest.extras || youngest.role == Node::Role::Custom))
-        schedule_accumulators();
+      if (!is_scheduled_ && (is_urgent_ || may_run_host_code(youngest))) schedule_accumulators();
       auto next = waiting_.begin();
       if (!due_.empty() && due_.back().after > youngest.sequence) {
         next = waiting_.find(due_.back().accumulator);
@@ -201,6 +220,9 @@ class Engine {
   }
 
  private:
+  using Gradients = Reentry::Gradients;
+  using Wanted = SmallVector<bool, 8>;
+
   struct Waiting {
     Node* node = nullptr;  // kept alive by the seeds
     SmallVector<Tensor, 1> grads;
@@ -250,10 +272,42 @@ class Engine {
   }
 
   void send(const Edge& edge, Tensor grad, const char* source) {
+    if (is_sparse(grad) && !takes_sparse(edge)) [[unlikely]]
+      grad = sparse::to_dense(grad);
     add_to(total_for(edge), conform(std::move(grad), edge.node->outputs[edge.output], source));
   }
 
   void visit(Node& node, std::span<Tensor> grads) {
+    if (node.extras && Reentry::is_needed(node)) [[unlikely]]
+      return visit_after_vmap(node, grads);
+    if (!meet(node, grads)) return;
+    const profile::Scope scope([&node] { return node.name; }, node.line);
+    if (node.role == Node::Role::Region && !is_grad_enabled() && !has_hooks(node) &&
+        grads[0].defined()) {
+      add_into_region(static_cast<RegionNode&>(node), grads[0]);
+    } else {
+      const Wanted wanted = wanted_by(node);
+      Gradients results = differentiate(node, grads, wanted, nullptr);
+      pass_on(node, grads, wanted, results);
+    }
+  }
+
+  [[gnu::noinline]] void visit_after_vmap(Node& node, std::span<Tensor> grads) {
+    const Reentry reentry(node);
+    const profile::Scope scope([&node] { return node.name; }, node.line);
+    const Wanted wanted = wanted_by(node);
+    bool has_run = false;
+    Gradients results = reentry.run(grads, [&](std::span<Tensor> own) {
+      has_run = meet(node, own);
+      if (!has_run) return Gradients();
+      reentry.spread(own);
+      return differentiate(node, own, wanted, reentry.levels());
+    });
+    if (has_run) pass_on(node, grads, wanted, results);
+  }
+
+  // Shows the node's gradients to all that wait for them. Returns whether it must then run.
+  [[gnu::always_inline]] bool meet(Node& node, std::span<Tensor> grads) {
     run_hooks(HookStage::Gradient, {node, grads});
     if (job_.capture) {
       for (auto [target, end] = reach_.targets_at(&node); target != end; ++target)
@@ -267,27 +321,31 @@ class Engine {
       if (grads[retainer.output].defined())
         accumulate(static_cast<Accumulator&>(*retainer.node), grads[retainer.output]);
     }
-    if (node.role == Node::Role::Accumulator || !reach_.must_run(&node)) return;
-    const profile::Scope scope([&node] { return node.name; }, node.line);
-    if (node.role == Node::Role::Region && !job_.create_graph && !node.extras &&
-        grads[0].defined()) {
-      add_into_region(static_cast<RegionNode&>(node), grads[0]);
-    } else {
-      differentiate(node, grads);
-    }
+    return node.role != Node::Role::Accumulator && reach_.must_run(&node);
   }
 
-  void differentiate(Node& node, std::span<Tensor> grads) {
-    SmallVector<bool, 8> wanted;
+  [[gnu::always_inline]] Wanted wanted_by(const Node& node) const {
+    Wanted wanted;
     for (const Edge& edge : node.edges) wanted.push_back(edge && reach_.is_wanted(edge.node.get()));
-    SmallVector<Tensor, 3> results(wanted.size());
-    Backward pass{node, grads, results, wanted};
+    return wanted;
+  }
+
+  [[gnu::always_inline]] Gradients differentiate(Node& node, std::span<Tensor> grads,
+                                                 const Wanted& wanted,
+                                                 const Levels* reopened) const {
+    Gradients results(wanted.size());
+    Backward pass{node, grads, results, wanted, reopened};
     run_hooks(HookStage::BeforeNode, {node, grads});
     if (std::ranges::find(wanted, true) != wanted.end() &&
         (std::ranges::any_of(grads, &Tensor::defined) || node.role == Node::Role::Custom)) {
       detects_anomalies_ ? backward_with_checks(pass) : node.backward(pass);
     }
-    if (node.extras) show_results(pass);
+    if (has_hooks(node)) show_results(pass);
+    return results;
+  }
+
+  [[gnu::always_inline]] void pass_on(Node& node, std::span<Tensor> grads, const Wanted& wanted,
+                                      Gradients& results) {
     job_.retain_graph ? node.release_unpacked() : node.release_saved(line_);
     std::ranges::fill(grads, Tensor());  // a gradient that was passed through is now exclusive
     for (size_t i = 0; i < results.size(); ++i) {
@@ -319,6 +377,8 @@ class Engine {
     Tensor& total = total_for(edge);
     if (!total.defined()) {
       total = zeros(whole.sizes, {whole.dtype, whole.device});
+    } else if (is_sparse(total)) {
+      total = sparse::to_dense(total);
     } else if (!total.is_contiguous() || !is_exclusive(total)) {
       total = duplicate(total, total.dtype(), contiguous_format);
     }
@@ -346,7 +406,10 @@ std::vector<Tensor> run_backward(const BackwardJob& job) {
     ~Restore() { running_pass = outer; }
   } const restore{std::exchange(running_pass, &pass)};
   const set_grad_enabled mode(job.create_graph);
+  std::optional<RecordingForTangents> for_tangents;
+  if (is_in_forward_mode()) for_tangents.emplace();
   std::vector<Tensor> captured = Engine(job).run();
+  const BackInProgram for_callbacks;
   while (!pass.callbacks.empty()) {  // one may queue more
     for (const auto& callback : std::exchange(pass.callbacks, {})) callback();
   }

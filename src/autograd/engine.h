@@ -38,7 +38,8 @@ bool is_backward_selective();
 /// Calls `callback` once this thread's innermost or outermost pass has ended well.
 void call_after_backward(std::function<void()> callback, bool outermost);
 
-/// Whether the history of `outputs` leads to any leaf that is not among `leaves`.
+/// Whether the history of `outputs`, or of their tangents, leads to a living leaf that is not among
+/// `leaves`.
 bool reaches_other_leaves(TensorList outputs, TensorList leaves);
 
 /// Adds a gradient to the `grad` of the accumulator's tensor, if that still exists.

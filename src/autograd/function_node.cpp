@@ -1,5 +1,6 @@
 #include "autograd/function_node.h"
 
+#include "graph/tangents.h"
 #include "ops/support/common.h"
 
 namespace rushlight::autograd {
@@ -50,6 +51,8 @@ std::vector<Tensor> FunctionNode::forward(TensorList inputs) {
   } const marks{*function_};
 
   std::vector<Tensor> results = [&] {
+    std::optional<ForwardScope> without_tangents;
+    if (is_in_forward_mode()) without_tangents.emplace();
     const no_grad unrecorded;
     return function_->forward(inputs);
   }();
@@ -62,6 +65,7 @@ std::vector<Tensor> FunctionNode::forward(TensorList inputs) {
     return results;
   }
   check_dirty(function_->dirty_, inputs, results);
+  has_dirty_inputs_ = !function_->dirty_.empty();
   std::vector<Tensor> recorded;
   recorded.reserve(results.size());
   for (const Tensor& result : results) {
@@ -75,6 +79,7 @@ std::vector<Tensor> FunctionNode::forward(TensorList inputs) {
       attach(result, Ref<Node>::share(this));
     }
     recorded.push_back(is_repeat ? result : record_output(result, inputs));
+    is_differentiable_output_.push_back(result.defined() && recorded.back().requires_grad());
   }
   save_all(function_->to_save_, results, recorded);
   return recorded;
@@ -136,7 +141,10 @@ void FunctionNode::backward(Backward& pass) {
     if (!given[i].defined() && is_tensor_output_[i] && function_->materialize_grads_)
       given[i] = zeros(outputs[i].sizes, {outputs[i].dtype, outputs[i].device});
   }
-  std::vector<Tensor> grads = function_->backward(given);
+  std::vector<Tensor> grads = [&] {
+    const BackInProgram for_function;
+    return function_->backward(given);
+  }();
   if (grads.size() != edges.size()) {
     fail("function ", name, " returned an incorrect number of gradients (expected ", edges.size(),
          ", got ", grads.size(), "); return one for each input");
@@ -149,6 +157,37 @@ void FunctionNode::backward(Backward& pass) {
     }
     pass.give(i, std::move(grads[i]));
   }
+}
+
+bool FunctionNode::push(TensorList tangents, std::span<Tensor> results) {
+  std::vector<Tensor> given(tangents.begin(), tangents.end());
+  for (Tensor& tangent : given) {  // the rule for a write changes its tangent in place too
+    if (has_dirty_inputs_ && tangent.defined()) tangent = tangent.clone();
+  }
+  std::vector<Tensor> blanks(outputs.size());
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (!is_tensor_output_[i]) continue;
+    blanks[i] = expand(zeros({}, {outputs[i].dtype, outputs[i].device}), outputs[i].sizes);
+  }
+  const BackInProgram for_function;
+  const std::vector<Tensor> found = function_->jvp(given, blanks);
+  if (found.size() != outputs.size()) {
+    fail("function ", name, ": jvp returned an incorrect number of tangents (expected ",
+         outputs.size(), ", got ", found.size(), "); return one for each output");
+  }
+  for (size_t i = 0; i < found.size(); ++i) {
+    if (!found[i].defined() || !is_differentiable_output_[i]) continue;
+    if (found[i].shape() != outputs[i].sizes) {
+      fail("function ", name, ": jvp returned a tangent of a different size for output ", i,
+           ": it is ", found[i].shape(), ", but the output is ", outputs[i].sizes);
+    }
+    results[i] = found[i];
+  }
+  return true;
+}
+
+std::vector<Tensor> Function::jvp(TensorList /*tangents*/, TensorList /*blanks*/) {
+  fail<NotImplementedError>(name_, " has no rule for forward mode");
 }
 
 void FunctionNode::release_saved(SourceLine by) {

@@ -14,6 +14,7 @@ class FunctionNode final : public Node {
   /// Runs the function, and makes this node the history of its outputs if it has any edge.
   std::vector<Tensor> forward(TensorList inputs);
   void backward(Backward& pass) override;
+  bool push(TensorList tangents, std::span<Tensor> results) override;
   void release_saved(SourceLine by) override;
 
   [[nodiscard]] Function& function() const { return *function_; }
@@ -25,6 +26,8 @@ class FunctionNode final : public Node {
 
   std::unique_ptr<Function> function_;
   SmallVector<bool, 8> is_tensor_output_;
+  SmallVector<bool, 8> is_differentiable_output_;
+  bool has_dirty_inputs_ = false;
 };
 
 }  // namespace rushlight::autograd

@@ -12,6 +12,7 @@
 
 #include <rushlight/tensor.h>
 
+#include <atomic>
 #include <functional>
 #include <optional>
 #include <span>
@@ -43,6 +44,14 @@ class Backend {
   virtual void refuse_if(const Tensor& fault, const std::function<void()>& refuse) {
     if (!peek(fault).value_or(0).equals(0)) refuse();
   }
+
+  // For a storage that stands for memory elsewhere, as those of `vmap` and sparse tensors do.
+
+  /// The first of its bytes. Throws if it has no one row of them.
+  virtual std::byte* find_data(const Storage& /*storage*/) { return nullptr; }
+  /// Gives it memory of its own, so that it can meet an ordinary tensor, or throws.
+  virtual void make_ordinary(Storage& /*storage*/) {}
+  [[nodiscard]] virtual bool is_sparse() const { return false; }
 
   /// Broadcasts and casts `input` into `out`. One of the two may be on another device.
   virtual void copy(const Tensor& out, const Operand& input) = 0;
@@ -122,25 +131,51 @@ class Backend {
 
   /// The stream that samplers draw from unless they are given another.
   virtual RandomStream& random_stream() = 0;
+  /// What to draw from, to fill this backend's tensors with the numbers of `stream`.
+  virtual RandomStream& drawing_from(RandomStream& stream) { return stream; }
   /// See Note [Fused kernels].
   [[nodiscard]] virtual const FusedKernels& fused() const = 0;
   /// Null if the device has none; see Note [Ops that run on the host].
   [[nodiscard]] virtual const Routines* routines() const { return nullptr; }
+
+  /// The layer that serves in its place inside `vmap`, once there is one.
+  std::atomic<Backend*> batching{nullptr};
 };
+
+/// How many uses of `vmap` and of forward mode are under way, over all threads.
+extern std::atomic<int> transforms_under_way;
+inline bool may_be_transforming() {
+  return transforms_under_way.load(std::memory_order_relaxed) != 0;
+}
+
+/// The backend itself, or its layer if this thread is inside `vmap`; see Note [Lanes].
+Backend& find_layer(Backend& backend);
+inline Backend& layered(Backend& backend) {
+  if (may_be_transforming()) [[unlikely]]
+    return find_layer(backend);
+  return backend;
+}
 
 Backend& cpu_backend();
 Backend& meta_backend();
 /// Starts the device on first use. Throws if it is not available.
 Backend& gpu_backend(Device device);
-inline Backend& backend_for(Device device) {
+inline Backend& bare_backend(Device device) {
   if (device.type == DeviceType::Cpu) return cpu_backend();
   return device.type == DeviceType::Meta ? meta_backend() : gpu_backend(device);
 }
+inline Backend& backend_for(Device device) { return layered(bare_backend(device)); }
 /// Ops that compute find their backend here, so this is where quantized tensors are refused.
 inline Backend& backend_of(const Tensor& tensor) {
   if (is_quantized(tensor.dtype())) [[unlikely]]
     fail_quantized(tensor.dtype());
-  return tensor.untyped_storage().backend();
+  return layered(tensor.untyped_storage().backend());
+}
+
+/// See Note [Sparse tensors].
+inline bool is_sparse(const Tensor& tensor) {
+  const Storage& storage = tensor.untyped_storage();
+  return storage.address() == nullptr && storage.backend().is_sparse();
 }
 
 }  // namespace rushlight

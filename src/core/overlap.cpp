@@ -29,7 +29,7 @@ struct Footprint {
 
 Footprint add_terms(const Tensor& tensor, Terms& terms) {
   const int64_t width = tensor.dtype() == quint4x2 ? 1 : 2 * tensor.element_size();
-  const auto address = reinterpret_cast<intptr_t>(tensor.untyped_storage().data_ptr());
+  const auto address = reinterpret_cast<intptr_t>(tensor.untyped_storage().address());
   const int64_t first = (2 * address) + (tensor.storage_offset() * width);
   Footprint footprint{first, first + width - 1};
   terms.push_back({1, width - 1});

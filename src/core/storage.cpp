@@ -33,6 +33,8 @@ Ref<Storage> Storage::with_inline_data(Backend& backend, int64_t nbytes) {
 
 Device Storage::device() const { return backend_->device(); }
 
+std::byte* Storage::find_data() const { return backend_->find_data(*this); }
+
 Storage::Extras& Storage::extras() {
   if (extras_ == nullptr) extras_ = new Extras{nbytes_};
   return *extras_;
@@ -48,6 +50,7 @@ void Storage::trade_memory(Storage& block) {
   // Inline data lies in the block itself.
   if (block.deleter_ == nullptr) extras_->blocks.push_back(Ref<Storage>::share(&block));
   std::swap(data_, block.data_);
+  std::swap(backend_, block.backend_);
   std::swap(deleter_, block.deleter_);
   std::swap(context_, block.context_);
   std::swap(read_only_, block.read_only_);
@@ -73,7 +76,11 @@ void Storage::grow(int64_t nbytes) {
 void Storage::move_to(Ref<Storage> block) {
   // `multiprocessing` moves storages on a thread of its own, while the program goes on.
   HostSuspension::wait_for_all();
-  if (nbytes_ > 0) std::memcpy(block->data_, data_, nbytes_);
+  if (nbytes_ > 0) std::memcpy(block->data_, data_ptr(), nbytes_);
+  replace_memory(std::move(block));
+}
+
+void Storage::replace_memory(Ref<Storage> block) {
   trade_memory(*block);
   if (block->exposed_) extras_->blocks.push_back(std::move(block));
 }

@@ -12,7 +12,7 @@ struct ByteRange {
 };
 
 ByteRange bytes_of(const Tensor& tensor) {
-  const std::byte* start = tensor.untyped_storage().data_ptr();
+  const std::byte* start = tensor.untyped_storage().address();
   const Extent extent = extent_of(tensor.geometry()).value_or(Extent{});
   return {start + (extent.first * tensor.element_size()),
           start + ((extent.last + 1) * tensor.element_size())};
@@ -142,10 +142,10 @@ bool may_overlap(const Tensor& a, const Tensor& b) {
 }
 
 bool is_clobbered_by(const Tensor& input, const Tensor& target) {
-  const bool same_elements =
-      input.is_same(target) ||
-      (input.data_ptr() == target.data_ptr() && input.element_size() == target.element_size() &&
-       input.shape() == target.shape() && input.stride() == target.stride());
+  const bool same_elements = input.is_same(target) ||
+                             (first_address(input) == first_address(target) &&
+                              input.element_size() == target.element_size() &&
+                              input.shape() == target.shape() && input.stride() == target.stride());
   if (same_elements) return !target.is_contiguous() && may_self_overlap(target.geometry());
   return may_overlap(input, target);
 }

@@ -36,6 +36,11 @@ inline Tensor contiguous_as(const Tensor& input, DType dtype) {
              : duplicate(input, dtype, contiguous_format);
 }
 
+/// Where the first element lies, for comparing. Unlike `data_ptr`, it needs no values.
+inline uintptr_t first_address(const Tensor& tensor) {
+  return reinterpret_cast<uintptr_t>(tensor.untyped_storage().address()) +
+         (tensor.storage_offset() * tensor.element_size());
+}
 /// False only if the tensors have no byte in common.
 bool may_overlap(const Tensor& a, const Tensor& b);
 /// Whether a write to `target` would change `tensor`, or at least its version.

@@ -1,6 +1,7 @@
 #include "graph/checkpoint.h"
 
 #include "core/fail.h"
+#include "core/levels.h"
 #include "graph/packing.h"
 
 namespace rushlight {
@@ -10,6 +11,7 @@ class DroppedTensor;
 
 struct Checkpoint {
   Repeat repeat;
+  Levels levels = open_levels();                        // ops save other tensors inside `vmap`
   bool has_ended = false;                               // its first run
   std::vector<std::weak_ptr<DroppedTensor>> dropped{};  // in the order in which they were saved
 };
@@ -60,6 +62,7 @@ struct SecondRun final : Packer {
 constexpr const char* kRemedy = ". The function must run the same ops each time";
 
 std::vector<SavedTensor> saved_by_repeat(const Checkpoint& checkpoint) {
+  const LevelScope as_at_first(checkpoint.levels);
   SecondRun run(checkpoint);
   checkpoint.repeat.run();
   return std::move(run.all_saved);

@@ -1,10 +1,12 @@
-// What only a few nodes have: hooks, the line that made them, and unusual saved tensors.
+// What only a few nodes have: hooks, the line that made them, unusual saved tensors, and what
+// the transforms keep.
 #pragma once
 
 #include <rushlight/hooks.h>
 
 #include <string>
 
+#include "core/levels.h"
 #include "graph/node.h"
 
 namespace rushlight {
@@ -31,6 +33,7 @@ struct Hook {
 };
 
 class PackedTensor;
+class NodeTangents;
 
 struct NodeExtras {
   std::vector<std::shared_ptr<const Hook>> hooks;
@@ -40,7 +43,22 @@ struct NodeExtras {
   /// Makes the history of a saved output, for a node that is not in the graph itself but runs
   /// inside another.
   std::function<Edge(const Tensor& output)> output_history;
+  /// The levels of `vmap` that must be open for the node to run, and those at which each output
+  /// has lanes; see Note [Backward through vmap].
+  Levels levels;
+  SmallVector<Levels, 1> output_levels;
+  /// Of an accumulator, as Storage::birth.
+  uint32_t birth = 0;
+  /// See Note [Tangents].
+  std::shared_ptr<NodeTangents> tangents;
 };
+
+inline const Levels& levels_of(const Edge& edge) {
+  static const Levels none;
+  const NodeExtras* extras = edge ? edge.node->extras.get() : nullptr;
+  const bool is_known = extras != nullptr && edge.output < extras->output_levels.size();
+  return is_known ? extras->output_levels[edge.output] : none;
+}
 
 inline NodeExtras& extras_of(Node& node) {
   if (!node.extras) node.extras = std::make_shared<NodeExtras>();

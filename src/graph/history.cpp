@@ -4,6 +4,7 @@
 #include "core/host.h"
 #include "core/tensors.h"
 #include "graph/mirror.h"
+#include "graph/tangents.h"
 
 namespace rushlight {
 namespace {
@@ -22,6 +23,17 @@ bool is_stale_view(const TensorImpl& impl) {
 }
 
 bool has_history(const TensorImpl& impl) { return impl.autograd && find_state(impl)->history; }
+
+bool is_merely_dual(const TensorImpl& impl) {
+  return impl.autograd && is_only_for_tangents(find_state(impl)->history);
+}
+
+// The limits on writing to views are for backward's sake.
+bool is_ordinary_view(const TensorImpl& impl) {
+  return impl.view_origin == ViewOrigin::Ordinary ||
+         (impl.view_origin != ViewOrigin::CustomFunction && impl.base && is_in_forward_mode() &&
+          (!impl.base->requires_grad || is_merely_dual(*impl.base)));
+}
 
 [[noreturn]] void fail_view_origin(const char* op, ViewOrigin origin) {
   if (origin == ViewOrigin::NoGradMode) {
@@ -62,11 +74,16 @@ void refresh_image(const Tensor& image) {
 // The tensor's history, with a stale view brought up to date where that is allowed.
 Edge current_history(const Tensor& tensor) {
   const TensorImpl& impl = tensor.impl();
-  if (impl.base && impl.view_origin == ViewOrigin::Ordinary) {
+  if (impl.base && is_ordinary_view(impl)) {
     if (is_stale_view(impl)) refresh_view(tensor);
     if (impl.storage->is_mirrored()) refresh_image(tensor);
   }
   return impl.autograd ? find_state(impl)->history : Edge{};
+}
+
+Edge shown_history(const Tensor& tensor) {
+  Edge history = current_history(tensor);
+  return is_only_for_tangents(history) ? Edge{} : history;
 }
 
 void record_write(const Tensor& target, Ref<Node> node) {
@@ -94,6 +111,7 @@ void set_owner(const Ref<Node>& node, TensorImpl* tensor, bool outgrown) {
 
 AutogradState::~AutogradState() {
   if (accumulator) set_owner(accumulator, nullptr, false);
+  if (carrier != nullptr) forget_carrier(carrier);
 }
 
 AutogradState& state_of(TensorImpl& impl) {
@@ -104,7 +122,7 @@ AutogradState& state_of(TensorImpl& impl) {
 Edge gradient_edge(const Tensor& tensor) {
   if (!tensor.requires_grad()) return {};
   const TensorImpl& impl = tensor.impl();
-  if (impl.view_origin != ViewOrigin::Ordinary && is_stale_view(impl))
+  if (!is_ordinary_view(impl) && is_stale_view(impl))
     fail_view_origin("autograd", impl.view_origin);
   if (Edge history = current_history(tensor)) return history;
   return impl.requires_grad ? Edge{find_state(impl)->accumulator} : Edge{};
@@ -123,6 +141,14 @@ void set_history(const Tensor& tensor, Edge history) {
   state.history = std::move(history);
   impl.requires_grad = true;
   impl.history_version = impl.version().value();
+  if (may_be_transforming()) [[unlikely]]
+    note_history(tensor);
+}
+
+bool is_differentiable(const Tensor& tensor) {
+  if (!may_be_transforming() || !tensor.requires_grad()) return tensor.requires_grad();
+  if (const Edge history = current_history(tensor)) return !is_only_for_tangents(history);
+  return tensor.impl().requires_grad || !is_merely_dual(*tensor.impl().base);
 }
 
 Tensor make_view(const Tensor& input, Geometry&& geometry, ViewOrigin origin) {
@@ -160,7 +186,14 @@ void check_writable(const char* op, const Tensor& target) {
 void check_recordable_write(const char* op, const Tensor& target) {
   const TensorImpl& impl = target.impl();
   const bool view = is_attached_view(impl);
-  if (view && impl.view_origin != ViewOrigin::Ordinary) fail_view_origin(op, impl.view_origin);
+  if (is_in_forward_mode() && forward_state().is_forced &&
+      is_differentiable(view ? base_of(target) : target)) {
+    fail<NotImplementedError>(
+        op,
+        ": under no_grad, forward mode cannot follow a write to a tensor "
+        "that requires grad; use the out-of-place form, or detach() the operands");
+  }
+  if (view && !is_ordinary_view(impl)) fail_view_origin(op, impl.view_origin);
   if (target.requires_grad() && !has_history(view ? *impl.base : impl)) {
     fail(op, ": ", view ? "a view of " : "",
          "a leaf Variable that requires grad cannot take an in-place operation. "
@@ -199,9 +232,9 @@ bool is_exclusive(const Tensor& tensor) {
          (impl.contiguous || is_dense(impl.geometry));
 }
 
-GradFn Tensor::grad_fn() const { return GradFn(current_history(*this).node); }
+GradFn Tensor::grad_fn() const { return GradFn(shown_history(*this).node); }
 
-bool Tensor::is_leaf() const { return !current_history(*this); }
+bool Tensor::is_leaf() const { return !shown_history(*this); }
 
 Tensor Tensor::requires_grad_(bool requires_grad) const {
   if (!is_leaf()) {
@@ -217,10 +250,16 @@ Tensor Tensor::requires_grad_(bool requires_grad) const {
         "not ",
         dtype(), "; convert with float() first");
   }
+  const Edge dual =
+      may_be_transforming() && may_have_tangent(*this) ? gradient_edge(*this) : Edge{};
+  if (is_merely_dual(impl())) find_state(impl())->history = {};
   // Made now and not on first use, so that threads sharing a leaf have nothing to race for.
   if (requires_grad && !state_of(impl()).accumulator)
     state_of(impl()).accumulator = Ref<Node>::adopt(new Accumulator(*this));
   impl().requires_grad = requires_grad;
+  if (dual)
+    requires_grad ? copy_tangents(dual, *find_state(impl())->accumulator)
+                  : lend_tangents(dual, *this);
   return *this;
 }
 
@@ -252,7 +291,7 @@ void Tensor::set_grad(const Tensor& grad) const {
 }
 
 void Tensor::retain_grad() const {
-  if (!requires_grad())
+  if (!is_differentiable(*this))
     fail(
         "retain_grad: the tensor has requires_grad=False, so no gradient reaches it; call "
         "requires_grad_() on its inputs");
@@ -267,6 +306,10 @@ bool Tensor::retains_grad() const { return has_history(impl()) && find_state(imp
 void Tensor::set_data(const Tensor& data) const {
   if (data.is_same(*this)) return;
   TensorImpl& self = impl();
+  if (is_sparse(*this) != is_sparse(data))
+    fail(
+        "data: incompatible tensor type: one tensor is sparse and the other dense; convert it "
+        "first");
   if (requires_grad() && !is_inexact(data.dtype())) {
     fail("data: a tensor that requires gradients must stay floating point or complex, not become ",
          data.dtype(), "; call requires_grad_(False) first");

@@ -22,6 +22,7 @@ struct AutogradState final : AutogradSlot {
   Ref<Node> accumulator;  // of a leaf that requires grad, or a tensor that retains it
   Ref<Node> retired;      // the accumulator from before `.data =` last changed the tensor's form
   Tensor grad;
+  TensorImpl* carrier = nullptr;  // its tensor, while forward mode has that on a list
 };
 
 inline AutogradState* find_state(const TensorImpl& impl) {
@@ -32,6 +33,9 @@ AutogradState& state_of(TensorImpl& impl);
 /// Where the gradient of this tensor goes: its node, its accumulator, or nowhere.
 Edge gradient_edge(const Tensor& tensor);
 void set_history(const Tensor& tensor, Edge history);
+
+/// `requires_grad`, as a program sees it: a history that is only for tangents does not count.
+bool is_differentiable(const Tensor& tensor);
 
 /// A view of `input`, still without a node. The geometry must lie inside the storage.
 Tensor make_view(const Tensor& input, Geometry&& geometry,

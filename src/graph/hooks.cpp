@@ -1,6 +1,7 @@
 #include "core/fail.h"
 #include "graph/extras.h"
 #include "graph/history.h"
+#include "graph/tangents.h"
 
 namespace rushlight {
 
@@ -20,7 +21,7 @@ Edge hook_site(const Tensor& tensor, HookStage stage) {
   const bool accumulated = stage == HookStage::Accumulated;
   const char* op = accumulated ? "register_post_accumulate_grad_hook" : "register_hook";
   Edge edge = gradient_edge(tensor);
-  if (!edge) {
+  if (!edge || is_only_for_tangents(edge)) {
     fail(op,
          ": cannot register a hook, as the tensor doesn't require gradient; call "
          "requires_grad_() on it, or on what it is computed from");
@@ -44,6 +45,8 @@ void replace_gradient(Tensor& grad, Tensor replacement) {
 }
 
 void run_listed_hooks(HookStage stage, const HookCall& call) {
+  if (call.node.extras->hooks.empty()) return;
+  const BackInProgram for_hooks;
   const auto hooks = call.node.extras->hooks;  // a copy, since a hook may add or remove hooks
   for (const auto& hook : hooks) {
     if (hook->stage == stage) hook->call(call);

@@ -2,10 +2,12 @@
 
 #include "core/fail.h"
 #include "core/host.h"
+#include "core/lanes.h"
 #include "core/tensors.h"
 #include "graph/extras.h"
 #include "graph/history.h"
 #include "graph/packing.h"
+#include "graph/tangents.h"
 
 namespace rushlight {
 namespace {
@@ -34,6 +36,19 @@ std::shared_ptr<PackedTensor> packed_at(const Node& node, size_t slot) {
 Edge history_of_output(Node& node, const SavedTensor& output) {
   if (node.extras && node.extras->output_history) return node.extras->output_history(output.value);
   return {Ref<Node>::share(&node), output.history.output};
+}
+
+// An output has the lanes of its inputs even if its values do not, since their gradients differ.
+void note_levels(Node& node, const Tensor& output) {
+  if (!is_batching()) return;
+  if (node.role == Node::Role::Accumulator) extras_of(node).birth = latest_level_number();
+  Levels levels = levels_of(output);
+  for (const Edge& edge : node.edges) levels.add(levels_of(edge));
+  if (levels.empty()) return;
+  NodeExtras& extras = extras_of(node);
+  extras.levels.add(levels);
+  extras.output_levels.resize(node.outputs.size());
+  extras.output_levels.back() = std::move(levels);
 }
 
 // Describing a line runs the host's code, so it comes after all reading of saved tensors.
@@ -121,6 +136,8 @@ Node::Node(const char* name, Edges&& edges, Role role)
     extras_of(*this).origin = describe_caller();
   if (new_nodes != nullptr) [[unlikely]]
     new_nodes->push_back(Ref<Node>::share(this));
+  if (may_be_transforming()) [[unlikely]]
+    note_new_node(*this);
 }
 
 Node::~Node() = default;
@@ -191,7 +208,9 @@ Tensor Node::saved(size_t slot) {
 }
 
 uint32_t Node::add_output(const Tensor& output) {
-  outputs.push_back({output.geometry().sizes, output.dtype(), output.device()});
+  outputs.push_back({output.geometry().sizes, output.dtype(), output.device(), is_sparse(output)});
+  if (may_be_transforming()) [[unlikely]]
+    note_levels(*this, output);
   return static_cast<uint32_t>(outputs.size() - 1);
 }
 

@@ -9,6 +9,7 @@
 namespace rushlight {
 
 struct Backward;
+class Levels;
 struct NodeExtras;
 
 /// One output of a node. It is empty for an input that needs no gradient.
@@ -25,6 +26,7 @@ struct OutputInfo {
   Dims sizes;
   DType dtype = float32;
   Device device;
+  bool is_sparse = false;
 };
 
 /// A snapshot of a tensor that backward needs. It holds the memory and the history, but not the
@@ -50,6 +52,9 @@ class Node : public Pooled {
   /// Turns the gradients of the outputs into those of the inputs. Each may still have the shape and
   /// dtype to which its input was broadcast and promoted; the engine undoes both.
   virtual void backward(Backward& pass) = 0;
+  /// An optional shortcut for forward mode: turns the tangents of the inputs, of which some may be
+  /// undefined, into those of the outputs. See Note [Tangents].
+  virtual bool push(TensorList /*tangents*/, std::span<Tensor> /*results*/) { return false; }
   /// Drops the saved tensors, after which a backward pass that needs them throws, and names `by`.
   virtual void release_saved(SourceLine by);
   /// Drops those that were unpacked for this pass, and can be unpacked once more.
@@ -82,7 +87,7 @@ class Node : public Pooled {
   SmallVector<OutputInfo, 1> outputs;
   /// Accumulators of the outputs on which `retain_grad` was called.
   std::vector<Edge> retainers;
-  /// Null unless the node has hooks, or was made in anomaly mode.
+  /// Null unless the node has hooks, lanes or tangents, or was made in anomaly mode.
   std::shared_ptr<NodeExtras> extras;
   /// A node is handed over as a tensor is; see Note [One Python object per tensor].
   void* owner = nullptr;
@@ -110,6 +115,8 @@ struct Backward {
   std::span<Tensor> output_grads;
   std::span<Tensor> input_grads;
   std::span<const bool> wanted;
+  /// The levels of `vmap` that had ended, and are open again for this node. May be null.
+  const Levels* reopened = nullptr;
 
   [[nodiscard]] const Tensor& grad() const { return output_grads[0]; }
   [[nodiscard]] bool needs(size_t input) const { return wanted[input] && node.edges[input]; }
@@ -124,6 +131,7 @@ class RegionNode final : public Node {
   RegionNode(const char* name, Edges&& edges, Geometry&& part)
       : Node(name, std::move(edges), Role::Region), region(std::move(part)) {}
   void backward(Backward& pass) override;
+  bool push(TensorList tangents, std::span<Tensor> results) override;
 
   /// The view's geometry, had the input been contiguous.
   const Geometry region;

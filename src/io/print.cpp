@@ -7,6 +7,7 @@
 #include <mutex>
 #include <ostream>
 
+#include "graph/history.h"
 #include "ops/support/common.h"
 
 namespace rushlight {
@@ -189,7 +190,7 @@ std::vector<std::string> notes_on(const Tensor& tensor, const PrintOptions& opti
   if (tensor.is_quantized()) add_quantization_notes(notes, tensor);
   if (const GradFn node = tensor.grad_fn()) {
     notes.push_back(join({"grad_fn=<", node.name(), ">"}));
-  } else if (tensor.requires_grad()) {
+  } else if (is_differentiable(tensor)) {
     notes.emplace_back("requires_grad=True");
   }
   return notes;

@@ -73,6 +73,8 @@
   X(rushlight::functional, padding)           \
   X(rushlight::functional, pooling)           \
   X(rushlight::functional, shuffles)          \
+  X(rushlight::sparse, tensors)               \
+  X(rushlight::sparse, products)              \
   X(rushlight, recurrent)                     \
   X(rushlight, namespaces)
 

@@ -6,7 +6,7 @@ import sys
 
 import rushlight
 from rushlight import _C
-from rushlight._core import _rarities, _types, _unique
+from rushlight._core import _rarities, _sparse_methods, _types, _unique
 from rushlight._core._overriding import (
     DisableTorchFunctionSubclass,
     _disabled_torch_dispatch_impl,
@@ -285,7 +285,7 @@ class Tensor(_C.TensorBase):
         return self.reshape(*sizes)
 
     @overridable
-    def to_dense(self) -> Tensor:
+    def to_dense(self, dtype: None = None, *, masked_grad: bool | None = True) -> Tensor:
         """The tensor itself."""
         return self
 
@@ -390,9 +390,26 @@ class Tensor(_C.TensorBase):
     is_signed = _rarities.is_signed
     map_ = _rarities.map_
     module_load = _rarities.module_load
+    smm = _sparse_methods.smm
     sparse_dim = _rarities.sparse_dim
+    sparse_mask = _sparse_methods.sparse_mask
+    sspaddmm = _sparse_methods.sspaddmm
+    to_sparse = _sparse_methods.to_sparse
+    to_sparse_coo = _sparse_methods.to_sparse_coo
+    to_sparse_csc = _sparse_methods.to_sparse_csc
+    to_sparse_csr = _sparse_methods.to_sparse_csr
     unique = _unique.unique
     unique_consecutive = _unique.unique_consecutive
+    ccol_indices = _sparse_methods.only_sparse("ccol_indices")
+    coalesce = _sparse_methods.only_sparse("coalesce")
+    col_indices = _sparse_methods.only_sparse("col_indices")
+    crow_indices = _sparse_methods.only_sparse("crow_indices")
+    indices = _sparse_methods.only_sparse("indices")
+    is_coalesced = _sparse_methods.only_sparse("is_coalesced")
+    row_indices = _sparse_methods.only_sparse("row_indices")
+    sparse_resize_ = _sparse_methods.only_sparse("sparse_resize_")
+    sparse_resize_and_clear_ = _sparse_methods.only_sparse("sparse_resize_and_clear_")
+    values = _sparse_methods.only_sparse("values")
     __rdiv__ = _C.TensorBase.__rtruediv__
 
     @overridable

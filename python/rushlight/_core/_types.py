@@ -72,7 +72,7 @@ class dtype(_Constant):
 
 
 class layout(_Constant):
-    """How a tensor's elements are stored. Every tensor is strided."""
+    """How a tensor's elements are stored."""
 
     __module__ = "rushlight"
     __slots__ = ()
@@ -169,6 +169,9 @@ def set_default_device(device: device | str | int | None) -> None:
 
 
 strided = layout("strided")
+sparse_coo = layout("sparse_coo")
+sparse_csr = layout("sparse_csr")
+sparse_csc = layout("sparse_csc")
 contiguous_format = memory_format("contiguous_format")
 preserve_format = memory_format("preserve_format")
 channels_last = memory_format("channels_last")

@@ -13,7 +13,7 @@ SUBMODULES = """
     __config__ _ops accelerator amp ao autograd backends compiler cpu cuda distributed
     distributions fft func functional futures hub jit library linalg mps multiprocessing nn opencl
     optim overrides profiler quasirandom random return_types safetensors serialization signal
-    special storage testing types utils version vision xpu
+    sparse special storage testing types utils version vision xpu
 """
 MEMBERS = {
     "_ops": "Tag ops",
@@ -21,6 +21,7 @@ MEMBERS = {
     "_core._rarities": "get_device is_inference is_nonzero is_same_size is_signed",
     "_core._script_object": "ScriptObject",
     "_core._settings": "set_default_tensor_type set_printoptions",
+    "_core._sparse_methods": "hspmm smm sspaddmm",
     "_core._type_info": "finfo iinfo",
     "_explain.graphs": "graph",
     "_explain.memory": "explain",
@@ -39,6 +40,9 @@ MEMBERS = {
         _weight_norm chain_matmul convolution from_file lobpcg norm_except_dim
     """,
     "_python_ops._shapes": "broadcast_shapes einsum gradient nonzero tensordot",
+    "_sparse._making": """
+        sparse_compressed_tensor sparse_coo_tensor sparse_csc_tensor sparse_csr_tensor
+    """,
     "amp": "GradScaler autocast is_autocast_enabled",
     "amp.autocast_mode": """
         get_autocast_cpu_dtype get_autocast_dtype get_autocast_gpu_dtype is_autocast_cpu_enabled

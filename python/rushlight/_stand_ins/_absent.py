@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 _CALL_DIRECTLY = "call the model directly, and save its state_dict"
-_DENSE = "use dense tensors, with index_add"
 _EXTENSIONS = (
     "a compiled extension needs PyTorch's C++ library; write the op in Python, with"
     " library.custom_op or autograd.Function"
@@ -16,7 +15,6 @@ _EXTENSIONS = (
 # By the start of the path. The first that fits is taken.
 _REMEDIES = {
     "ao": "docs/quantization.md says what exists",
-    "autograd.forward_ad": "use func.jvp",
     "cuda": "docs/devices.md says what there is",
     "distributed": "docs/cluster.md says what there is",
     "export": _CALL_DIRECTLY,
@@ -27,7 +25,7 @@ _REMEDIES = {
     "nested": "pad the tensors, and use a mask",
     "onnx": "save the state_dict, and export it from PyTorch",
     "quantization": "docs/quantization.md says what exists",
-    "sparse": _DENSE,
+    "sparse": "docs/sparse.md says what exists",
     "utils.benchmark": "use Python's timeit",
     "utils.cpp_extension": _EXTENSIONS,
     "vision": "docs/vision.md says what exists",
@@ -39,8 +37,7 @@ _REMEDIES = {
 _IN_LIBRARIES = {
     "": """
         DeviceObjType FloatType Future PyTorchFileReader ScriptFunction SymBool SymFloat SymInt
-        TensorType hspmm smm sparse_bsc_tensor sparse_bsr_tensor sparse_compressed_tensor
-        sparse_coo_tensor sparse_csc_tensor sparse_csr_tensor sspaddmm
+        TensorType sparse_bsc_tensor sparse_bsr_tensor
     """,
     "_C": "Block Graph Node ScriptFunction ScriptMethod ScriptObject Value",
     "_C._distributed_c10d": "Reducer",
@@ -58,7 +55,6 @@ _IN_LIBRARIES = {
     "_subclasses": "FakeTensor FakeTensorMode",
     "_subclasses.fake_tensor": "FakeTensor FakeTensorMode",
     "_subclasses.functional_tensor": "FunctionalTensor",
-    "autograd.forward_ad": "dual_level enter_dual_level exit_dual_level make_dual",
     "cuda": "CUDAGraph graph graph_pool_handle make_graphed_callables",
     "distributed._composable.fsdp": "CPUOffloadPolicy FSDPModule MixedPrecisionPolicy fully_shard",
     "distributed._functional_collectives": """

@@ -10,7 +10,7 @@ from typing import Any
 import rushlight as rushlight
 from rushlight._core import _types
 
-NONE, FALSE, NO_LEVEL = None, False, -1
+NONE, FALSE = None, False
 _Argument = typing.TypeVar("_Argument")
 Function = Callable[[_Argument], Any]
 
@@ -60,9 +60,7 @@ def _get_privateuse1_backend_name() -> str:
 
 
 # Programs compare a tensor's layout with these. No tensor has one.
-jagged, sparse_bsc, sparse_bsr, sparse_coo, sparse_csc, sparse_csr = map(
-    _types.layout, ["jagged", "sparse_bsc", "sparse_bsr", "sparse_coo", "sparse_csc", "sparse_csr"]
-)
+jagged, sparse_bsc, sparse_bsr = map(_types.layout, ["jagged", "sparse_bsc", "sparse_bsr"])
 
 # Libraries keep tables of dtypes. No tensor can have one of these.
 _DTYPE_SIZES = {

@@ -170,15 +170,3 @@ class _AnySubscript:
 
 
 broadcasting_list = _AnySubscript()
-
-
-class UnpackedDualTensor(NamedTuple):
-    """A value and its tangent."""
-
-    primal: Tensor
-    tangent: Tensor | None
-
-
-def unpack_dual(tensor: Tensor, *, level: int | None = None) -> UnpackedDualTensor:
-    """No tensor has a tangent."""
-    return UnpackedDualTensor(tensor, None)

@@ -52,7 +52,7 @@ SUPPLIED: dict[str, dict[str, str]] = {
     "": {
         _ANSWERS + "rushlight": "torch _VF",
         _ANSWERS: """
-            jagged sparse_bsc sparse_bsr sparse_coo sparse_csc sparse_csr
+            jagged sparse_bsc sparse_bsr
             bcomplex32 bits16 bits1x8 bits2x4 bits4x2 bits8 float4_e2m1fn_x2 int1 int2 int3 int4
             int5 int6 int7 quint2x4 uint1 uint2 uint3 uint4 uint5 uint6 uint7
         """,
@@ -146,10 +146,6 @@ SUPPLIED: dict[str, dict[str, str]] = {
     "autograd": {
         _BLOCK: "set_multithreading_enabled",
         ".profiler:": "DeviceType _profiler_enabled kineto_available",
-    },
-    "autograd.forward_ad": {
-        _COMPILING: "UnpackedDualTensor unpack_dual",
-        _ANSWERS + "NO_LEVEL": "_current_level",
     },
     "autograd.grad_mode": {_BLOCK: "set_multithreading_enabled"},
     "autograd.profiler_util": {

@@ -81,7 +81,10 @@ class GradScaler:
             raise ValueError("Attempting to unscale FP16 gradients; keep the parameters in float32")
         inverse = 1 / self._scale if self._scale else float("inf")
         with rushlight.no_grad():
-            verdicts = [grad.mul_(inverse).isfinite().all() for grad in grads]
+            unscaled = [grad.mul_(inverse) for grad in grads]
+            verdicts = [
+                (x.coalesce().values() if x.is_sparse else x).isfinite().all() for x in unscaled
+            ]
         self._progress[id(optimizer)] = _Progress(all(verdicts))
 
     def step(self, optimizer: Any, *args: Any, **kwargs: Any) -> Any:

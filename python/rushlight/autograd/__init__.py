@@ -10,8 +10,8 @@ from rushlight._core._grad_mode import enable_grad, inference_mode, no_grad, set
 from rushlight._core._overriding import overridable
 from rushlight._core._tensor import Tensor
 from rushlight._imports import _lazy
-from rushlight.autograd import function, functional, graph
-from rushlight.autograd._jacobians import stack_rows
+from rushlight.autograd import forward_ad, function, functional, graph
+from rushlight.autograd._mapping import over_rows
 from rushlight.autograd.anomaly_mode import detect_anomaly, set_detect_anomaly
 from rushlight.autograd.function import Function
 from rushlight.autograd.gradcheck import gradcheck, gradgradcheck
@@ -23,6 +23,7 @@ __all__ = [
     "backward",
     "detect_anomaly",
     "enable_grad",
+    "forward_ad",
     "function",
     "functional",
     "grad",
@@ -68,19 +69,15 @@ def _grad_per_row(
     roots = (outputs,) if isinstance(outputs, Tensor) else tuple(outputs)
     batches = (grad_outputs,) if isinstance(grad_outputs, Tensor) else tuple(grad_outputs or ())
     sizes = {len(batch) if isinstance(batch, Tensor) and batch.ndim else None for batch in batches}
-    if len(sizes) != 1 or (size := sizes.pop()) is None:
+    if len(sizes) != 1 or None in sizes:
         raise RuntimeError(
             "grad: with is_grads_batched, grad_outputs must be tensors with one first dimension"
         )
-    rows = []
-    for i in range(size):
-        keep = True if i + 1 < size else retain_graph
-        seeds = [batch[i] for batch in batches]
-        rows.append(_C._grad(roots, inputs, seeds, keep, create_graph, allow_unused))
-    return tuple(
-        None if rows and rows[0][i] is None else stack_rows([row[i] for row in rows], [size], x)
-        for i, x in enumerate(inputs)
-    )
+
+    def row(seeds: list[Tensor]) -> Any:
+        return _C._grad(roots, inputs, seeds, True, create_graph, allow_unused)
+
+    return tuple(over_rows(row, batches))
 
 
 @overridable
@@ -98,8 +95,8 @@ def grad(
     """Return the gradients of `outputs` with respect to `inputs`, leaving leaves' `grad` alone.
 
     An input that the outputs do not depend on is an error. With `allow_unused` its gradient is
-    None, and with `materialize_grads` it is zeros. With `is_grads_batched`, a pass runs for each
-    row of `grad_outputs`, and the results are stacked. The other arguments are as for `backward`.
+    None, and with `materialize_grads` it is zeros. With `is_grads_batched`, one pass serves each
+    row of `grad_outputs`, and keeps the graph. The other arguments are as for `backward`.
     """
     if not only_inputs:
         raise NotImplementedError("grad: only_inputs=False is not supported; use backward()")

@@ -1,11 +1,13 @@
-"""Products with a Jacobian, and whole Jacobians, from a graph that is already recorded."""
+"""Products with a Jacobian, and whole Jacobians."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from rushlight import _C
 from rushlight._core._tensor import Tensor
+from rushlight.autograd._mapping import over_rows
 
 
 def pull_back(
@@ -35,22 +37,54 @@ def unit_like(model: Tensor, position: int, value: complex = 1) -> Tensor:
     return flat.view(model.shape)
 
 
-def stack_rows(rows: Sequence[Tensor], leading: Sequence[int], model: Tensor) -> Tensor:
-    """Tensors like `model`, of which there may be none, as one with these leading sizes."""
-    shape = (*leading, *model.shape)
-    if not rows:
-        return _C.zeros(shape, dtype=model.dtype, device=model.device)
-    return _C.stack(rows).reshape(shape)
-
-
 def jacobian_rows(
-    output: Tensor, inputs: Sequence[Tensor], create_graph: bool
-) -> tuple[tuple[Tensor, ...], Sequence[Tensor | None]]:
-    """The Jacobian with respect to each input, and the last row, where None shows independence."""
-    rows = []
-    row: Sequence[Tensor | None] = inputs
-    for position in range(output.numel()):
-        row = pull_back([output], inputs, [unit_like(output, position)], create_graph)
-        rows.append(or_zeros(row, inputs))
-    blocks = (stack_rows([r[i] for r in rows], output.shape, x) for i, x in enumerate(inputs))
-    return tuple(blocks), row
+    output: Tensor, inputs: Sequence[Tensor], create_graph: bool, chunk_size: int | None
+) -> list[Tensor | None]:
+    """The Jacobian with respect to each input, or None if the output does not depend on it.
+
+    One backward pass finds `chunk_size` rows, or all of them.
+    """
+    count = output.numel()
+    columns = _C.arange(count, device=output.device)
+
+    def row(position: list[Tensor]) -> Sequence[Tensor | None]:
+        unit = (columns == position[0]).to(output.dtype).view(output.shape)
+        return pull_back([output], inputs, [unit], create_graph)
+
+    blocks = over_rows(row, [columns], chunk_size=chunk_size)
+    return [
+        None if block is None else block.reshape((*output.shape, *x.shape))
+        for block, x in zip(blocks, inputs, strict=True)
+    ]
+
+
+def or_zero_blocks(
+    blocks: Sequence[Tensor | None], output: Tensor, inputs: Sequence[Tensor]
+) -> list[Tensor]:
+    return [
+        _C.zeros((*output.shape, *x.shape), dtype=x.dtype, device=x.device)
+        if block is None
+        else block
+        for block, x in zip(blocks, inputs, strict=True)
+    ]
+
+
+def jacobian_columns(
+    push: Callable[[list[Tensor]], Sequence[Any]], inputs: Sequence[Tensor], randomness: str
+) -> list[Any]:
+    """For each tangent that `push` gives for those of the inputs, its Jacobian by each input.
+
+    Whatever else `push` gives is passed on, as `over_rows` does.
+    """
+    counts = [x.numel() for x in inputs]
+    basis = _C.eye(sum(counts), dtype=inputs[0].dtype, device=inputs[0].device).split(counts, 1)
+    directions = [
+        part.to(x).reshape((sum(counts), *x.shape)) for part, x in zip(basis, inputs, strict=True)
+    ]
+
+    def blocks(stacked: Tensor) -> list[Tensor]:
+        parts = zip(stacked.movedim(0, -1).split(counts, -1), inputs, strict=True)
+        return [part.reshape((*stacked.shape[1:], *x.shape)) for part, x in parts]
+
+    found = over_rows(push, directions, randomness)
+    return [blocks(entry) if isinstance(entry, Tensor) else entry for entry in found]

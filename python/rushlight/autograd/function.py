@@ -7,8 +7,10 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 from rushlight import _C
+from rushlight._core import _tree
 from rushlight._core._grad_mode import no_grad
 from rushlight._core._tensor import Tensor
+from rushlight.autograd import _function_rules
 
 __all__ = [
     "BackwardCFunction",
@@ -38,11 +40,25 @@ class FunctionCtx:
     _to_save: tuple[Tensor | None, ...] = ()
     _dirty: tuple[Tensor, ...] = ()
     _non_differentiable: tuple[Tensor, ...] = ()
+    _for_forward: tuple[Tensor | None, ...] | None = None
     _materialize_grads = True
+    _saved_for_backward: tuple[Any, ...]
+    _is_in_jvp = False
+
+    @property
+    def saved_tensors(self) -> tuple[Any, ...]:
+        """What `save_for_backward` was given, or inside `jvp`, `save_for_forward`."""
+        if self._is_in_jvp and self._for_forward is not None:
+            return self._for_forward
+        return self._saved_for_backward
 
     def save_for_backward(self, *tensors: Tensor | None) -> None:
         """Keep tensors for `saved_tensors`, which checks that they are not changed meanwhile."""
         self._to_save = _check_tensors("save_for_backward", tensors, allow_none=True)
+
+    def save_for_forward(self, *tensors: Tensor | None) -> None:
+        """Keep tensors for `saved_tensors` inside `jvp`."""
+        self._for_forward = _check_tensors("save_for_forward", tensors, allow_none=True)
 
     def mark_dirty(self, *args: Tensor) -> None:
         """Name the inputs that were changed in place. Each must also be returned."""
@@ -62,9 +78,18 @@ class BackwardCFunction(_C._FunctionBase, FunctionCtx):
 
     _forward_cls: type[Function]
 
-    def _run_forward(self, args: tuple[Any, ...]) -> tuple[Any, ...]:
-        self.needs_input_grad = tuple([isinstance(a, Tensor) and a.requires_grad for a in args])
+    _dual_args: tuple[Any, ...] = ()  # until their tangents have been pushed
+
+    def _run_forward(self, args: tuple[Any, ...], has_tangents: bool) -> tuple[Any, ...]:
         function = self._forward_cls
+        self.needs_input_grad = tuple([isinstance(a, Tensor) and a.requires_grad for a in args])
+        if has_tangents:
+            self._dual_args = args
+            if function.jvp is Function.jvp:  # backward will stand in for it
+                self.needs_input_grad = tuple(
+                    isinstance(a, Tensor) and (a.requires_grad or _C._may_have_tangent(a))
+                    for a in args
+                )
         if function.setup_context is Function.setup_context:
             result = function.forward(self, *args)
         else:
@@ -72,7 +97,26 @@ class BackwardCFunction(_C._FunctionBase, FunctionCtx):
             function.setup_context(self, args, result)
         marks = self._to_save, self._dirty, self._non_differentiable
         self._to_save = self._dirty = self._non_differentiable = ()
+        if self._for_forward is not None and not has_tangents:
+            self._for_forward = None
         return result, *marks, self._materialize_grads
+
+    def _run_jvp(self, tangents: tuple[Any, ...], blanks: tuple[Any, ...]) -> Any:
+        function, rest = self._forward_cls, iter(tangents)
+        given = [next(rest) if isinstance(a, Tensor) else None for a in self._dual_args]
+        if function.jvp is Function.jvp:
+            return _function_rules.jvp_by_backward(self, given, blanks)
+        for i, arg in enumerate(self._dual_args if self._materialize_grads else ()):
+            if given[i] is None and isinstance(arg, Tensor):
+                given[i] = _C.zeros_like(arg)
+        self._is_in_jvp = True
+        try:
+            return function.jvp(self, *given)
+        finally:
+            self._is_in_jvp = False
+
+    def _forget_call(self) -> None:
+        self._dual_args, self._for_forward = (), None
 
     def _run_backward(self, grads: tuple[Tensor | None, ...]) -> Any:
         function = self._forward_cls
@@ -116,6 +160,22 @@ class Function(_C._FunctionBase, FunctionCtx, metaclass=FunctionMeta):
 
     vjp = backward
 
+    @staticmethod
+    def jvp(ctx: Any, *grad_inputs: Any) -> Any:
+        """Map one tangent per argument to one per output. By default, `backward` is transposed."""
+        raise NotImplementedError(f"{ctx._forward_cls.__name__} must implement jvp")
+
+    @staticmethod
+    def vmap(info: Any, in_dims: Any, *args: Any) -> Any:
+        """Give `(output, out_dims)` for a whole batch. By default, `vmap` batches `forward` itself."""
+        raise NotImplementedError("this Function has no vmap")
+
+    generate_vmap_rule = False
+
+    @classmethod
+    def _has_backward(cls) -> bool:
+        return cls.backward is not Function.backward or cls.vjp is not Function.vjp
+
     @classmethod
     def apply(cls, *args: Any, **keywords: Any) -> Any:
         """Run `forward`, and record it if an argument is a tensor that requires grad."""
@@ -123,6 +183,10 @@ class Function(_C._FunctionBase, FunctionCtx, metaclass=FunctionMeta):
             args = _bind(cls.forward, args, keywords)
         elif keywords:
             args = _bind(cls.forward, (None, *args), keywords)[1:]
+        if cls.vmap is not Function.vmap and _C._is_batching():
+            level = _C._innermost_level([x for x in _tree.leaves(args) if isinstance(x, Tensor)])
+            if level is not None:
+                return _function_rules.apply_vmap_rule(cls, args, level)
         return _C._apply_function(cls._backward_cls, args)
 
     def __call__(self, *args: Any, **keywords: Any) -> NoReturn:

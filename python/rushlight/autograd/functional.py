@@ -13,7 +13,14 @@ from typing import Any
 from rushlight import _C
 from rushlight._core._grad_mode import enable_grad
 from rushlight._core._tensor import Tensor
-from rushlight.autograd._jacobians import jacobian_rows, or_zeros, pull_back
+from rushlight.autograd import forward_ad
+from rushlight.autograd._jacobians import (
+    jacobian_columns,
+    jacobian_rows,
+    or_zero_blocks,
+    or_zeros,
+    pull_back,
+)
 
 __all__ = ["hessian", "hvp", "jacobian", "jvp", "vhp", "vjp"]
 
@@ -44,7 +51,9 @@ class _Call:
         self._name, self._given = name, inputs
         self._create_graph, self._strict = create_graph, strict
         self.inputs = tuple(
-            x.view_as(x) if create_graph and x.requires_grad else x.detach().requires_grad_()
+            x.view_as(x)
+            if create_graph and x.requires_grad
+            else _C._without_history(x).requires_grad_()
             for x in _as_tuple(name, "the inputs", inputs)
         )
         self._result = func(*self.inputs)
@@ -59,7 +68,9 @@ class _Call:
             )
 
     def _finish(self, values: Sequence[Tensor], model: object) -> Any:
-        return _nested_as(model, values if self._create_graph else [x.detach() for x in values])
+        return _nested_as(
+            model, values if self._create_graph else list(map(_C._without_history, values))
+        )
 
     def _vectors(self, v: _Tensors | None, models: Sequence[Tensor]) -> Sequence[Tensor]:
         shapes = [list(model.shape) for model in models]
@@ -110,26 +121,50 @@ class _Call:
         self._check_real(self._result)
         return self._recorded_pull(self.outputs, [_C.ones_like(self._result)])
 
-    def jacobians(self, outputs: Sequence[Tensor]) -> list[Any]:
+    def jacobians(self, outputs: Sequence[Tensor], vectorize: bool) -> list[Any]:
         found = []
         for output in outputs:
             self._check_real(output)
-            blocks, last_row = jacobian_rows(output, self.inputs, self._create_graph)
-            self._check(last_row)
-            found.append(self._finish(blocks, self._given))
+            blocks = jacobian_rows(
+                output, self.inputs, self._create_graph, None if vectorize else 1
+            )
+            self._check(blocks)
+            found.append(self._finish(or_zero_blocks(blocks, output, self.inputs), self._given))
         return found
 
-    def jacobian(self) -> Any:
-        return _nested_as(self._result, self.jacobians(self.outputs))
+    def jacobian(self, vectorize: bool) -> Any:
+        return _nested_as(self._result, self.jacobians(self.outputs, vectorize))
 
     def _check_real(self, output: Tensor) -> None:
         if output.is_complex():
             raise RuntimeError(f"{self._name}: the outputs must be real; use view_as_real()")
 
 
-def _check_strategy(name: str, strategy: str) -> None:
-    if strategy != "reverse-mode":
-        raise NotImplementedError(f"{name}: the only strategy is 'reverse-mode', not {strategy!r}")
+def _is_forward(name: str, strategy: str, strict: bool) -> bool:
+    if strategy not in ("reverse-mode", "forward-mode"):
+        raise AssertionError(
+            f"{name}: the strategy is 'reverse-mode' or 'forward-mode', not {strategy!r}"
+        )
+    if strict and strategy == "forward-mode":
+        raise RuntimeError(
+            f"{name}: strict=True and the strategy 'forward-mode' are not supported together"
+        )
+    return strategy == "forward-mode"
+
+
+def _forward_jacobian(name: str, func: _Function, inputs: _Tensors, create_graph: bool) -> Any:
+    primals = [x if create_graph else x.detach() for x in _as_tuple(name, "the inputs", inputs)]
+    result = None
+
+    def push(tangents: list[Tensor]) -> list[Tensor]:
+        nonlocal result
+        with forward_ad.dual_level():
+            result = func(*map(forward_ad.make_dual, primals, tangents))
+            found = forward_ad._tangents_of(_as_tuple(name, "the function's result", result))
+        return found if create_graph else [tangent.detach() for tangent in found]
+
+    rows = jacobian_columns(push, primals, "error")
+    return _nested_as(result, [_nested_as(inputs, row) for row in rows])
 
 
 @enable_grad()
@@ -193,9 +228,10 @@ def jacobian(
     vectorize: bool = False,
     strategy: str = "reverse-mode",
 ) -> Any:
-    """The Jacobian, shaped as the output and then the input. `vectorize` loops, as `vmap` does."""
-    _check_strategy("jacobian", strategy)
-    return _Call("jacobian", func, inputs, create_graph, strict).jacobian()
+    """The Jacobian, shaped as the output and then the input. `vectorize` takes one pass."""
+    if _is_forward("jacobian", strategy, strict):
+        return _forward_jacobian("jacobian", func, inputs, create_graph)
+    return _Call("jacobian", func, inputs, create_graph, strict).jacobian(vectorize)
 
 
 @enable_grad()
@@ -207,7 +243,13 @@ def hessian(
     vectorize: bool = False,
     outer_jacobian_strategy: str = "reverse-mode",
 ) -> Any:
-    """The Hessian of a scalar function. `vectorize` loops, as `vmap` does."""
-    _check_strategy("hessian", outer_jacobian_strategy)
+    """The Hessian of a scalar function. `vectorize` takes one pass for all its rows."""
+
+    def gradient(*duals: Tensor) -> Any:
+        tracked = [x if x.requires_grad else x.requires_grad_() for x in duals]
+        return _nested_as(inputs, _Call("hessian", func, tuple(tracked), True, False).gradient())
+
+    if _is_forward("hessian", outer_jacobian_strategy, strict):
+        return _forward_jacobian("hessian", gradient, inputs, create_graph)
     call = _Call("hessian", func, inputs, create_graph, strict)
-    return _nested_as(inputs, call.jacobians(call.gradient()))
+    return _nested_as(inputs, call.jacobians(call.gradient(), vectorize))

@@ -9,13 +9,16 @@ from __future__ import annotations
 import random
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 from rushlight import _C
 from rushlight._core import _dtypes, _tree
 from rushlight._core._grad_mode import enable_grad
 from rushlight._core._tensor import Tensor
+from rushlight.autograd import forward_ad
 from rushlight.autograd._jacobians import or_zeros, pull_back, unit_like
+from rushlight.autograd._mapping import over_rows
 from rushlight.autograd.function import Function
 
 __all__ = ["GradcheckError", "gradcheck", "gradgradcheck"]
@@ -39,7 +42,7 @@ def _variables(inputs: Sequence[Any]) -> list[Tensor]:
 
 def _components(tensor: Tensor) -> Tensor:
     """A copy, as a float64 vector on the CPU."""
-    flat = tensor.detach().cpu().reshape(-1)
+    flat = tensor.detach().to_dense().cpu().reshape(-1)
     return _C.cat([flat.real, flat.imag] if flat.is_complex() else [flat]).double()
 
 
@@ -156,10 +159,45 @@ def _check_jacobians(
                 )
 
 
-def _refuse_forward_mode(**options: bool) -> None:
-    for name, refused in options.items():
-        if refused:
-            raise NotImplementedError(f"{name} must keep its default: there is no forward mode")
+def _push(
+    func: Callable[..., Any], args: Sequence[Any], x: Tensor, direction: Tensor
+) -> list[Tensor]:
+    """The tangents of the inexact outputs, when `x` alone has one."""
+    with forward_ad.dual_level():
+        dual = forward_ad.make_dual(x.clone(), direction)
+        result = func(*_tree.mapped(lambda leaf: dual if leaf is x else leaf, tuple(args)))
+        return forward_ad._tangents_of([y for y in _as_tuple(result) if _is_inexact(y)])
+
+
+def _pull(output: Tensor, variables: list[Tensor], direction: Tensor) -> Sequence[Tensor]:
+    return or_zeros(pull_back([output], variables, [direction]), variables)
+
+
+def _check_tangents(
+    func: Callable[..., Any],
+    args: Sequence[Any],
+    evaluate: Callable[[], list[Tensor]],
+    eps: float,
+    tolerances: tuple[float, float],
+    fast: bool,
+) -> None:
+    for j, x in enumerate(_variables(args)):
+        for direction in _directions(x, fast, seed=1):
+            slopes = _differences(evaluate, x, direction, eps)
+            for i, tangent in enumerate(_push(func, args, x, direction)):
+                if not _C.allclose(_components(tangent), slopes[i], *tolerances):
+                    raise GradcheckError(
+                        f"Jacobian computed with forward mode mismatch for output {i} with respect to"
+                        f" input {j}.\nFinite differences give {slopes[i]}\nThe tangent is {tangent}"
+                    )
+
+
+def _check_batching(what: str, function: Callable[[Tensor], Any], model: Tensor) -> None:
+    rows = _C.stack([_random_like(model, seed) for seed in (3, 4)])
+    alone = zip(*map(function, rows), strict=True)
+    for together, parts in zip(over_rows(lambda row: function(*row), [rows]), alone, strict=True):
+        if not _C.allclose(together, _C.stack(parts), equal_nan=True):
+            raise GradcheckError(f"gradcheck: {what} under vmap differ from those of a loop")
 
 
 @enable_grad()
@@ -184,13 +222,16 @@ def gradcheck(
 
     The inputs that require grad should have double precision. Two backward passes may differ by
     `nondet_tol`. `fast_mode` checks one random direction, not every element. Gradients always
-    have their input's dtype, and batched ones are a loop, so those two checks always hold.
+    have their input's dtype, so that check always holds.
     """
-    _refuse_forward_mode(
-        check_forward_ad=check_forward_ad,
-        check_batched_forward_grad=check_batched_forward_grad,
-        check_backward_ad=not check_backward_ad,
-    )
+    if not (check_forward_ad or check_backward_ad):
+        raise AssertionError(
+            "Expected at least one of check_forward_ad or check_backward_ad to be True"
+        )
+    if (check_batched_grad and not check_backward_ad) or (
+        check_batched_forward_grad and not check_forward_ad
+    ):
+        raise AssertionError("gradcheck: a batched check needs the check of that mode too")
     args = _as_tuple(inputs)
     variables = _variables(args)
     _check_inputs(variables)
@@ -206,9 +247,16 @@ def gradcheck(
         return [outputs[i] for i in checked] or outputs
 
     try:
-        _check_jacobians(evaluate_checked, variables, eps, (rtol, atol, nondet_tol), fast_mode)
-        for undefined in (False, True) if check_undefined_grad else (False,):
-            _check_no_gradient_gives_none(evaluate_checked(), variables, undefined)
+        if check_backward_ad:
+            _check_jacobians(evaluate_checked, variables, eps, (rtol, atol, nondet_tol), fast_mode)
+            for undefined in (False, True) if check_undefined_grad else (False,):
+                _check_no_gradient_gives_none(evaluate_checked(), variables, undefined)
+        if check_forward_ad:
+            _check_tangents(func, args, evaluate, eps, (rtol, atol), fast_mode)
+        for y in evaluate_checked() if check_batched_grad else ():
+            _check_batching("gradients", partial(_pull, y, variables), y)
+        for x in variables if check_batched_forward_grad else ():
+            _check_batching("tangents", partial(_push, func, args, x), x)
     except GradcheckError:
         if raise_exception:
             raise
@@ -231,9 +279,6 @@ def gradgradcheck(
 
     `grad_outputs` weights the differentiable outputs, and is random by default.
     """
-    _refuse_forward_mode(
-        check_fwd_over_rev=check_fwd_over_rev, check_rev_over_rev=not check_rev_over_rev
-    )
     args = _as_tuple(inputs)
 
     def evaluate() -> list[Tensor]:
@@ -246,8 +291,10 @@ def gradgradcheck(
         grad_outputs = [weight.detach().requires_grad_() for weight in weights]
     vectors = _as_tuple(grad_outputs)
 
-    def gradients(*_: Any) -> tuple[Tensor, ...]:
-        variables = _variables(args)
-        return or_zeros(pull_back(evaluate(), variables, vectors, create_graph=True), variables)
+    def gradients(*given: Any) -> tuple[Tensor, ...]:
+        own, weights = given[: len(args)], given[len(args) :]
+        outputs, variables = _variables(_as_tuple(func(*own))), _variables(own)
+        return or_zeros(pull_back(outputs, variables, weights, create_graph=True), variables)
 
-    return gradcheck(gradients, (*args, *vectors), **options)
+    modes = {"check_forward_ad": check_fwd_over_rev, "check_backward_ad": check_rev_over_rev}
+    return gradcheck(gradients, (*args, *vectors), **options, **modes)

@@ -1,4 +1,4 @@
-"""The transforms that differentiate.
+"""The transforms that differentiate in reverse.
 
 Each gives the function arguments with a new place in the graph, and differentiates with respect to
 that place. So nested transforms of one tensor cannot be confused, and ordinary autograd sees
@@ -13,12 +13,24 @@ from typing import Any
 
 from rushlight import _C
 from rushlight._core import _tree
-from rushlight._core._grad_mode import inference_mode
+from rushlight._core._grad_mode import inference_mode, set_grad_enabled
 from rushlight._core._tensor import Tensor
-from rushlight.autograd._jacobians import jacobian_rows, or_zeros, pull_back
+from rushlight.autograd._jacobians import jacobian_rows, or_zero_blocks, or_zeros, pull_back
+from rushlight.func._vmap import check_options
 
 _Function = Callable[..., Any]
 _Argnums = int | tuple[int, ...]
+
+
+def split_aux(name: str, returned: Any, has_aux: bool) -> tuple[Any, Any]:
+    """What a function's derivative is to be taken of, which must be tensors, and the rest."""
+    if has_aux and not (isinstance(returned, tuple) and len(returned) == 2):
+        raise RuntimeError(f"{name}: with has_aux=True, the function must return (output, aux)")
+    result, aux = returned if has_aux else (returned, None)
+    for output in _tree.leaves(result) or [result]:
+        if not isinstance(output, Tensor):
+            raise RuntimeError(f"{name}: the function must return Tensors, not {output!r:.60}")
+    return result, aux
 
 
 class _Trace:
@@ -32,26 +44,16 @@ class _Trace:
             self.inputs = [self._input(name, leaf, with_history) for leaf in _tree.leaves(primals)]
             # Copies, so that the function may write to its arguments.
             result = function(_tree.filled(primals, (x.clone() for x in self.inputs)))
-        if has_aux and not (isinstance(result, tuple) and len(result) == 2):
-            raise RuntimeError(f"{name}: with has_aux=True, the function must return (output, aux)")
-        self.result: Any = result[0] if has_aux else result
-        self.aux: Any = result[1] if has_aux else None
+        self.result, self.aux = split_aux(name, result, has_aux)
         self.outputs = _tree.leaves(self.result)
-        for output in self.outputs or [self.result]:
-            if not isinstance(output, Tensor):
-                raise RuntimeError(f"{name}: the function must return Tensors, not {output!r:.60}")
 
     def _input(self, name: str, primal: object, with_history: bool) -> Tensor:
         if not isinstance(primal, Tensor):
             raise ValueError(f"{name}: can differentiate only by Tensors, not by {type(primal)}")
         if with_history and primal.requires_grad:
             return primal.view_as(primal)
-        self._own_leaves.append(primal.detach().requires_grad_())
+        self._own_leaves.append(_C._without_history(primal).requires_grad_())
         return self._own_leaves[-1]
-
-    def own(self, leaves: Sequence[Tensor]) -> None:
-        """Counts leaves that the transform made for itself as no reason to keep a history."""
-        self._own_leaves += leaves
 
     def is_watched(self, tensors: Sequence[Tensor]) -> bool:
         """Whether anything outside this transform could differentiate one of the tensors."""
@@ -61,7 +63,9 @@ class _Trace:
         """The tree, without its history if only this transform had a use for that."""
         if self.is_watched([leaf for leaf in _tree.leaves(tree) if isinstance(leaf, Tensor)]):
             return tree
-        return _tree.mapped(lambda leaf: leaf.detach() if isinstance(leaf, Tensor) else leaf, tree)
+        return _tree.mapped(
+            lambda leaf: _C._without_history(leaf) if isinstance(leaf, Tensor) else leaf, tree
+        )
 
     def pull_back(self, cotangents: Sequence[Tensor], *, again: bool) -> Any:
         create_graph = self.is_watched([*self.outputs, *cotangents])
@@ -69,9 +73,10 @@ class _Trace:
         return self.released(_tree.filled(self.primals, or_zeros(grads, self.inputs)))
 
 
-def _trace_call(
-    name: str, func: _Function, argnums: _Argnums, has_aux: bool, args: Any, keywords: Any
-) -> _Trace:
+def choose(
+    name: str, func: _Function, argnums: _Argnums, args: Any, keywords: Any
+) -> tuple[_Function, Any]:
+    """A function of only the arguments `argnums`, and those arguments."""
     numbers = argnums if isinstance(argnums, tuple) else (argnums,)
     valid = range(-len(args), len(args))
     positions = [n % len(args) for n in numbers if isinstance(n, int) and n in valid]
@@ -86,7 +91,7 @@ def _trace_call(
         return func(*(chosen.get(i, arg) for i, arg in enumerate(args)), **keywords)
 
     picked = tuple(args[position] for position in positions)
-    return _Trace(name, call, picked if numbers is argnums else picked[0], has_aux)
+    return call, picked if numbers is argnums else picked[0]
 
 
 def grad_and_value(func: _Function, argnums: _Argnums = 0, has_aux: bool = False) -> _Function:
@@ -94,7 +99,7 @@ def grad_and_value(func: _Function, argnums: _Argnums = 0, has_aux: bool = False
 
     @functools.wraps(func)
     def transformed(*args: Any, **keywords: Any) -> Any:
-        trace = _trace_call("grad", func, argnums, has_aux, args, keywords)
+        trace = _Trace("grad", *choose("grad", func, argnums, args, keywords), has_aux)
         value = trace.result
         if not isinstance(value, Tensor) or value.ndim != 0 or value.is_complex():
             raise RuntimeError(
@@ -127,11 +132,14 @@ def vjp(func: _Function, *primals: Any, has_aux: bool = False) -> tuple[Any, ...
     """`func(*primals)`, a function that multiplies a vector by its Jacobian, and any `aux`."""
     trace = _Trace("vjp", lambda args: func(*args), primals, has_aux)
 
-    def multiply(cotangents: Any) -> Any:
+    def multiply(
+        cotangents: Any, retain_graph: bool = True, create_graph: bool | None = None
+    ) -> Any:
         vectors = _tree.spread(cotangents, trace.result)
         if vectors is None or len(vectors) != len(_tree.leaves(cotangents)):
             raise RuntimeError("vjp: the cotangents must be nested as the function's result is")
-        return trace.pull_back(vectors, again=True)
+        with set_grad_enabled(_C.is_grad_enabled() if create_graph is None else create_graph):
+            return trace.pull_back(vectors, again=retain_graph)
 
     found = (trace.released(trace.result), multiply)
     return (*found, trace.released(trace.aux)) if has_aux else found
@@ -142,59 +150,24 @@ def jacrev(
 ) -> _Function:
     """A function that gives the Jacobian of `func`, shaped as its output and then its input.
 
-    It runs one backward pass per element of the output, so any `chunk_size` is respected.
+    One backward pass finds all its rows, or `chunk_size` of them.
     """
-    if chunk_size is not None and chunk_size < 1:
-        raise ValueError(f"jacrev: chunk_size must be positive or None, not {chunk_size}")
+    check_options("jacrev", chunk_size=chunk_size)
 
     @functools.wraps(func)
     def transformed(*args: Any, **keywords: Any) -> Any:
-        trace = _trace_call("jacrev", func, argnums, has_aux, args, keywords)
+        trace = _Trace("jacrev", *choose("jacrev", func, argnums, args, keywords), has_aux)
         if any(tensor.is_complex() for tensor in (*trace.inputs, *trace.outputs)):
             raise RuntimeError("jacrev: inputs and outputs must be real; use view_as_real()")
         create_graph = trace.is_watched(trace.outputs)
-        blocks = (jacobian_rows(output, trace.inputs, create_graph)[0] for output in trace.outputs)
+        blocks = (
+            or_zero_blocks(
+                jacobian_rows(y, trace.inputs, create_graph, chunk_size), y, trace.inputs
+            )
+            for y in trace.outputs
+        )
         jacobian = _tree.filled(trace.result, (_tree.filled(trace.primals, row) for row in blocks))
         jacobian = trace.released(jacobian)
         return (jacobian, trace.released(trace.aux)) if has_aux else jacobian
 
     return transformed
-
-
-def jvp(
-    func: _Function, primals: Any, tangents: Any, *, strict: bool = False, has_aux: bool = False
-) -> tuple[Any, ...]:
-    """`func(*primals)`, its Jacobian times `tangents`, and any `aux`.
-
-    A backward pass is linear in its seeds, so differentiating it by them gives this product.
-    """
-    vectors = _tree.spread(tangents, primals) if isinstance(primals, tuple) else None
-    if vectors is None or len(vectors) != len(_tree.leaves(tangents)):
-        raise RuntimeError("jvp: primals and tangents must be tuples that are nested alike")
-    trace = _Trace("jvp", lambda args: func(*args), primals, has_aux)
-    create_graph = trace.is_watched([*trace.outputs, *vectors])
-    with inference_mode(False):
-        seeds = [_C.zeros_like(y, requires_grad=y.requires_grad) for y in trace.outputs]
-        grads = pull_back(trace.outputs, trace.inputs, seeds, create_graph=True)
-    trace.own(seeds)
-    live = [seed for seed in seeds if seed.requires_grad]
-    found = iter(pull_back(grads, live, vectors, create_graph))
-    products = [next(found) if seed.requires_grad else None for seed in seeds]
-    if strict and any(product is None for product in products):
-        raise RuntimeError("jvp: with strict=True, every output must depend on the inputs")
-    results = (trace.result, _tree.filled(trace.result, or_zeros(products, trace.outputs)))
-    return tuple(map(trace.released, (*results, trace.aux) if has_aux else results))
-
-
-def jacfwd(
-    func: _Function, argnums: _Argnums = 0, has_aux: bool = False, *, randomness: str = "error"
-) -> _Function:
-    """`jacrev`. It calls `func` once, so every column sees the same random numbers."""
-    if randomness not in ("error", "same"):
-        raise NotImplementedError(f"jacfwd: {randomness=} is not supported; use 'same'")
-    return jacrev(func, argnums, has_aux=has_aux)
-
-
-def hessian(func: _Function, argnums: _Argnums = 0) -> _Function:
-    """A function that gives the second derivatives of `func`."""
-    return jacrev(jacrev(func, argnums), argnums)

@@ -1,4 +1,4 @@
-"""Mapping a function over a dimension, by calling it on each slice."""
+"""Mapping a function over a dimension."""
 
 from __future__ import annotations
 
@@ -6,9 +6,9 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from rushlight import _C
 from rushlight._core import _tree
 from rushlight._core._tensor import Tensor
+from rushlight.autograd._mapping import RANDOMNESS, Whole, over_rows
 
 
 def _dims_for(name: str, dims: Any, tree: Any) -> list[int | None]:
@@ -21,57 +21,34 @@ def _dims_for(name: str, dims: Any, tree: Any) -> list[int | None]:
     return found
 
 
-def _batch_size(inputs: list[tuple[Any, int | None]]) -> int:
-    sizes = set()
-    for value, dim in inputs:
-        if dim is None:
-            continue
-        if not isinstance(value, Tensor):
-            raise ValueError(f"vmap: cannot map over a {type(value)}; give it the in_dim None")
-        if not -value.ndim <= dim < value.ndim:
-            raise ValueError(f"vmap: got in_dim={dim} for an input of {value.ndim} dimensions")
-        sizes.add(value.shape[dim])
-    if len(sizes) != 1:
-        raise ValueError(
-            "vmap: at least one input must be mapped, and all must have the same size in the mapped"
-            f" dimension, but the sizes are {sorted(sizes)}"
-        )
-    return sizes.pop()
+def _rows_of(value: Any, dim: int) -> Tensor:
+    if not isinstance(value, Tensor):
+        raise ValueError(f"vmap: cannot map over a {type(value)}; give it the in_dim None")
+    if not -value.ndim <= dim < value.ndim:
+        raise ValueError(f"vmap: got in_dim={dim} for an input of {value.ndim} dimensions")
+    return value.movedim(dim, 0) if dim else value
 
 
-def _slice(value: Any, dim: int | None, index: int) -> Any:
+def _to_stack(value: Any, dim: int | None) -> Any:
     if dim is None:
-        return value
-    if value.shape[dim] == 0:  # the function still runs once, to show the shapes of its results
-        return value.sum(dim, dtype=value.dtype)
-    return value[(slice(None),) * (dim % value.ndim) + (index,)]
-
-
-def _random_streams(arguments: list[Any]) -> list[tuple[_C.Generator, Tensor]]:
-    """The default generators that the function is likely to draw from, and their states."""
-    devices = {"cpu", _C.empty(0).device, *(x.device for x in arguments if isinstance(x, Tensor))}
-    generators = [_C._default_generator(name) for name in set(map(str, devices))]
-    return [(generator, generator.get_state()) for generator in generators]
-
-
-def _is_same(a: Any, b: Any) -> bool:
-    if isinstance(a, Tensor) and isinstance(b, Tensor):
-        return a is b or (a.shape == b.shape and bool(((a == b) | ((a != a) & (b != b))).all()))
-    return a is b or bool(a == b)
-
-
-def _join(slices: tuple[Any, ...], dim: int | None, size: int) -> Any:
-    if dim is None:
-        if not all(_is_same(slices[0], other) for other in slices[1:]):
-            raise ValueError("vmap: a result whose out_dim is None differs between the slices")
-        return slices[0]
-    if not isinstance(slices[0], Tensor):
+        return Whole(value)
+    if not isinstance(value, Tensor):
         raise ValueError(
-            f"vmap: the function must only return Tensors, not {type(slices[0])};"
+            f"vmap: the function must only return Tensors, not {type(value)};"
             " give other results the out_dim None"
         )
-    joined = _C.stack(slices, dim)
-    return joined if size else joined[(slice(None),) * (dim % joined.ndim) + (slice(0),)]
+    return value
+
+
+def _placed(stacked: Any, dim: int | None) -> Any:
+    return stacked.value if dim is None else stacked.movedim(0, dim) if dim else stacked
+
+
+def check_options(name: str, randomness: str = "error", chunk_size: int | None = None) -> None:
+    if randomness not in RANDOMNESS:
+        raise RuntimeError(f"{name}: randomness is {randomness!r}, not error, same or different")
+    if chunk_size is not None and chunk_size < 1:
+        raise ValueError(f"{name}: chunk_size must be positive or None, not {chunk_size}")
 
 
 def vmap(
@@ -82,38 +59,38 @@ def vmap(
     *,
     chunk_size: int | None = None,
 ) -> Callable[..., Any]:
-    """A function that calls `func` on each slice along `in_dims`, and stacks along `out_dims`.
+    """A function that gives what `func` does for each slice along `in_dims`, stacked on `out_dims`.
 
-    It is a loop: convenient, but no faster than writing one, and within any `chunk_size`.
-    None among the dims passes a value whole, as are keyword arguments. `randomness` says whether
-    random draws are an "error", the "same" for each slice, or "different".
+    `func` runs once for all slices, or once for each `chunk_size` of them. If it needs a value on
+    which they differ, as `if` and `item()` do, it runs once for each. None among the dims passes a
+    value whole, as are keyword arguments. `randomness` says whether random draws are an "error",
+    the "same" for each slice, or "different".
     """
-    if randomness not in ("error", "same", "different"):
-        raise RuntimeError(f"vmap: randomness is {randomness!r}, not error, same or different")
-    if chunk_size is not None and chunk_size < 1:
-        raise ValueError(f"vmap: chunk_size must be positive or None, not {chunk_size}")
+    check_options("vmap", randomness, chunk_size)
 
     @functools.wraps(func)
     def transformed(*args: Any, **keywords: Any) -> Any:
-        inputs = list(zip(_tree.leaves(args), _dims_for("in_dims", in_dims, args), strict=True))
-        size = _batch_size(inputs)
-        streams = _random_streams(_tree.leaves((args, keywords)))
-        results = []
-        for index in range(max(size, 1)):
-            if randomness == "same":
-                for generator, state in streams:
-                    generator.set_state(state)
-            sliced = _tree.filled(args, (_slice(value, dim, index) for value, dim in inputs))
-            results.append(func(*sliced, **keywords))
-        if randomness == "error" and not all(g.get_state().equal(s) for g, s in streams):
-            raise RuntimeError(
-                "vmap: called random operation while in randomness error mode;"
-                " pass randomness='different' or 'same'"
+        leaves = _tree.leaves(args)
+        dims = _dims_for("in_dims", in_dims, args)
+        rows = [_rows_of(x, dim) for x, dim in zip(leaves, dims, strict=True) if dim is not None]
+        if len(sizes := {len(x) for x in rows}) != 1:
+            raise ValueError(
+                "vmap: at least one input must be mapped, and all must have the same size in the"
+                f" mapped dimension, but the sizes are {sorted(sizes)}"
             )
-        lone = isinstance(results[0], Tensor) and isinstance(out_dims, tuple) and len(out_dims) == 1
-        dims = _dims_for("out_dims", out_dims[0] if lone else out_dims, results[0])
-        columns = zip(*map(_tree.leaves, results), strict=True)
-        joined = (_join(column, dim, size) for column, dim in zip(columns, dims, strict=True))
-        return _tree.filled(results[0], joined)
+        form: Any = None
+        places: list[int | None] = []
+
+        def call(slices: list[Tensor]) -> list[Any]:
+            nonlocal form, places
+            rest = iter(slices)
+            given = [x if dim is None else next(rest) for x, dim in zip(leaves, dims, strict=True)]
+            form = func(*_tree.filled(args, given), **keywords)
+            lone = isinstance(form, Tensor) and isinstance(out_dims, tuple) and len(out_dims) == 1
+            places = _dims_for("out_dims", out_dims[0] if lone else out_dims, form)
+            return list(map(_to_stack, _tree.leaves(form), places))
+
+        stacked = over_rows(call, rows, randomness, chunk_size)
+        return _tree.filled(form, map(_placed, stacked, places))
 
     return transformed

@@ -41,7 +41,8 @@ class Parameter(Tensor, metaclass=_ParameterMeta):
 
     def __new__(cls, data: Tensor | None = None, requires_grad: bool = True) -> Self:
         data = _data_or_empty("Parameter", data)
-        if cls is not Parameter or type(data) is Tensor or issubclass(type(data), Parameter):
+        is_plain = type(data) is Tensor or data.layout is not rushlight.strided
+        if cls is not Parameter or is_plain or issubclass(type(data), Parameter):
             leaf: Self = Tensor._make_subclass(cls, data, requires_grad)
             return leaf
         marked = data.detach().requires_grad_(requires_grad)

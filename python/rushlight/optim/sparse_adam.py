@@ -10,11 +10,12 @@ from rushlight._core._grad_mode import no_grad
 from rushlight._core._tensor import Tensor
 from rushlight.optim._elementwise import WideState
 from rushlight.optim._options import Closure, evaluate, require
+from rushlight.optim._sparse_steps import entries_of
 from rushlight.optim.optimizer import ParamsT
 
 
 class SparseAdam(WideState):
-    """Adam that moves only the rows which were looked up or have a gradient, and their averages."""
+    """Adam that moves only the rows which a sparse gradient holds, and their averages."""
 
     def __init__(
         self,
@@ -40,14 +41,17 @@ class SparseAdam(WideState):
         return loss
 
     def _update(self, param: Tensor, grad: Tensor, group: dict[str, Any]) -> None:
+        if not grad.is_sparse:
+            raise RuntimeError(
+                "SparseAdam does not support dense gradients, please consider Adam instead"
+            )
         state = self.state[param]
         if not state:
             zeros = rushlight.zeros_like(param, dtype=self._state_dtype(param))
             state.update(step=0, exp_avg=zeros, exp_avg_sq=zeros.clone())
         state["step"] += 1
-        rows = (grad.flatten(1).any(1) if grad.ndim > 1 else grad) != 0
-        rows |= vars(grad).pop("_used_rows", False)
-        slope = (-grad[rows] if group["maximize"] else grad[rows]).to(state["exp_avg"].dtype)
+        rows, slope = entries_of(grad)
+        slope = (-slope if group["maximize"] else slope).to(state["exp_avg"].dtype)
         first, second = group["betas"]
         mean = state["exp_avg"][rows] = state["exp_avg"][rows].lerp(slope, 1 - first)
         square = state["exp_avg_sq"][rows] = state["exp_avg_sq"][rows].lerp(slope**2, 1 - second)

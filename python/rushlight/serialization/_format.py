@@ -44,9 +44,12 @@ STORAGE_TYPES = {dtype: StorageType(dtype) for dtype in STORAGE_PREFIXES}
 
 
 def find_layout(name: str) -> _types.layout:
-    if name != str(_types.strided):
-        raise ValueError(f"it has a tensor of layout {name}, and every tensor here is strided")
-    return _types.strided
+    for layout in (_types.strided, _types.sparse_coo, _types.sparse_csr, _types.sparse_csc):
+        if name == str(layout):
+            return layout
+    raise ValueError(
+        f"it has a tensor of layout {name}, which is not supported; save it as COO or CSR"
+    )
 
 
 def _encode_bytes(text: str, encoding: str) -> bytes:
@@ -68,6 +71,7 @@ BY_PATH: dict[str, object] = {
     "torch._utils._rebuild_tensor_v3": _utils._rebuild_tensor_v3,
     "torch._utils._rebuild_meta_tensor_no_storage": _utils._rebuild_meta_tensor_no_storage,
     "torch._utils._rebuild_qtensor": _utils._rebuild_qtensor,
+    "torch._utils._rebuild_sparse_tensor": _utils._rebuild_sparse_tensor,
     "torch._utils._rebuild_parameter": _utils._rebuild_parameter,
     "torch._utils._rebuild_parameter_with_state": _utils._rebuild_parameter_with_state,
     "torch._utils._rebuild_device_tensor_from_cpu_tensor": (

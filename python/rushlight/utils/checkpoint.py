@@ -260,6 +260,8 @@ def checkpoint(
             "early_stop": early_stop,
         }
         return lambda wrapped: _decorated(wrapped, **settings)
+    if _C._dual_levels():  # tangents need at once what a checkpoint would drop
+        return function(*args, **kwargs)
     if use_reentrant is None:
         warnings.warn("checkpoint: use_reentrant defaults to True; pass False", stacklevel=2)
     if use_reentrant is None or use_reentrant:

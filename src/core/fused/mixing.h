@@ -20,6 +20,10 @@ class MixingKernels {
   /// Multiplies the middle of three dimensions by the mixture. All tensors are contiguous and not
   /// empty, and the numbers are all float32 or all float64.
   virtual void mix(const Tensor& out, const Tensor& input, const Mixture& mixture) const = 0;
+  /// For each entry, the inner product of its row's row of `left` and its place's row of `right`.
+  /// The same holds of these tensors, and the weights are not read.
+  virtual void sample(const Tensor& out, const Tensor& left, const Tensor& right,
+                      const Mixture& mixture) const = 0;
 };
 
 }  // namespace rushlight

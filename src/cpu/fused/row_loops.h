@@ -15,6 +15,7 @@ struct MixJob {
   int64_t inputs;
   int64_t outputs;
   int64_t inner;
+  bool is_of_vector = false;  // whether the input is one vector, and there are weights
 };
 
 struct RowLoops {
@@ -22,6 +23,8 @@ struct RowLoops {
   ByDType<void (*)(const MixJob& job, int64_t begin, int64_t end)> mix;
   /// For an `inner` of 1, over the first dimension. It takes room for `inputs + outputs` vectors.
   ByDType<void (*)(const MixJob& job, int64_t begin, int64_t end, void* room)> mix_abreast;
+  /// The entries of the rows in [begin, end). The job's input is the right operand.
+  ByDType<void (*)(const MixJob& job, const void* left, int64_t begin, int64_t end)> sample;
 
   /// From one point to `count` others, whose coordinates are `stride` apart. By Metric.
   void (*measure[3])(double* out, const double* point, const double* others, int64_t coordinates,

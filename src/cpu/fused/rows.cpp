@@ -22,7 +22,8 @@ class CpuMixing final : public MixingKernels {
                      weights.defined() ? weights.data_ptr() : nullptr,
                      input.size(1),
                      out.size(1),
-                     out.size(2)};
+                     out.size(2),
+                     input.numel() == input.size(1) && weights.defined()};
     const DType dtype = out.dtype();
     const int64_t outer = out.size(0);
     const int64_t work = outer * job.inner * (job.outputs + mixture.places.numel());
@@ -37,6 +38,25 @@ class CpuMixing final : public MixingKernels {
       const Scratch<std::byte> room((job.inputs + job.outputs) * kWidestVectorBytes);
       row_loops().mix_abreast[dtype](job, begin * kPlanesAbreast,
                                      std::min(end * kPlanesAbreast, outer), room.data());
+    });
+  }
+
+  void sample(const Tensor& out, const Tensor& left, const Tensor& right,
+              const Mixture& mixture) const override {
+    const MixJob job{out.data_ptr(),
+                     right.data_ptr(),
+                     mixture.starts.data_ptr<int64_t>(),
+                     mixture.places.data_ptr<int64_t>(),
+                     nullptr,
+                     right.size(0),
+                     left.size(0),
+                     left.size(1)};
+    const std::byte* rows = left.data_ptr();
+    const DType dtype = out.dtype();
+    const int64_t work = job.inner * (job.outputs + out.numel());
+    const KernelScope scope(work, out, left, right, mixture.starts, mixture.places);
+    parallel_for(job.outputs, work, [&](int64_t begin, int64_t end) {
+      row_loops().sample[dtype](job, rows, begin, end);
     });
   }
 };

@@ -37,9 +37,39 @@ RUSHLIGHT_INLINE void mix_row(T* out, const T* input, const MixJob& job, int64_t
   });
 }
 
+// Rows are short and uneven, so a loop over each would mostly mispredict its end. The terms are
+// gathered without regard to rows, and each row is then summed a vector at a time.
+template <class T>
+void mix_vector(const MixJob& job, int64_t begin, int64_t end) {
+  constexpr int64_t kLanes = Vec<T>::size;
+  constexpr int64_t kTermsAtOnce = 1024;
+  const auto* input = static_cast<const T*>(job.input);
+  const auto* weights = static_cast<const T*>(job.weights);
+  T gathered[kTermsAtOnce];
+  int64_t first = 0;
+  int64_t count = 0;
+  for (int64_t row = begin; row < end; ++row) {
+    const int64_t last = job.starts[row + 1];
+    Vec<T> total = T(0);
+    for (int64_t entry = job.starts[row]; entry < last; entry += kLanes) {
+      if (std::min(entry + kLanes, last) > first + count) {
+        first = entry;
+        count = std::min(kTermsAtOnce, job.starts[end] - first);
+#pragma GCC unroll 8
+        for (int64_t i = 0; i < count; ++i) gathered[i] = input[job.places[first + i]];
+      }
+      const Vec<T> weight = load_some(weights + entry, last - entry);
+      const Vec<T> value = load_some(gathered + (entry - first), last - entry);
+      total = multiply_add(weight, select(weight == Vec<T>(T(0)), Vec<T>(T(0)), value), total);
+    }
+    static_cast<T*>(job.out)[row] = sum_of_lanes(total);
+  }
+}
+
 template <class T>
 void mix(const MixJob& given, int64_t begin, int64_t end) {
   const MixJob job = given;
+  if (job.is_of_vector) return mix_vector<T>(job, begin, end);
   const T* input =
       static_cast<const T*>(job.input) + (begin / job.outputs * job.inputs * job.inner);
   for (int64_t index = begin, row = begin % job.outputs; index < end; ++index) {
@@ -65,6 +95,24 @@ void mix_abreast(const MixJob& given, int64_t begin, int64_t end, void* room) {
                    job.outputs, kLanes);
   }
   mix<T>(job, begin * job.outputs, end * job.outputs);
+}
+
+template <class T>
+void sample(const MixJob& given, const void* left_rows, int64_t begin, int64_t end) {
+  const MixJob job = given;
+  for (int64_t row = begin; row < end; ++row) {
+    const T* own = static_cast<const T*>(left_rows) + (row * job.inner);
+    for (int64_t entry = job.starts[row]; entry < job.starts[row + 1]; ++entry) {
+      const T* other = static_cast<const T*>(job.input) + (job.places[entry] * job.inner);
+      Vec<T> total = T(0);
+      for_each_run<T>(
+          job.inner, [&]<int64_t kVectors>(int64_t at, int64_t left) RUSHLIGHT_INLINE_LAMBDA {
+            for (int64_t j = at; j < at + (kVectors * int64_t{Vec<T>::size}); j += Vec<T>::size)
+              total = multiply_add(load_some(own + j, left), load_some(other + j, left), total);
+          });
+      static_cast<T*>(job.out)[entry] = sum_of_lanes(total);
+    }
+  }
 }
 
 template <Metric kMetric>
@@ -97,6 +145,8 @@ void measure(double* out, const double* point, const double* others, int64_t coo
 void install(RowLoops& table) {
   table.mix[float32] = mix<float>;
   table.mix[float64] = mix<double>;
+  table.sample[float32] = sample<float>;
+  table.sample[float64] = sample<double>;
   table.mix_abreast[float32] = mix_abreast<float>;
   table.mix_abreast[float64] = mix_abreast<double>;
   table.measure[0] = measure<Metric::Manhattan>;

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "core/host.h"
+#include "core/lanes.h"
 #include "core/mismatch.h"
 #include "ops/quantized/quantized.h"
 #include "ops/support/common.h"
@@ -15,7 +16,10 @@ Tensor pass_through(const Tensor& grad) { return grad; }
 
 // The CPU knows no other device, so the other side moves the bytes. No GPU knows meta.
 void transfer(const Tensor& target, const Tensor& source) {
-  backend_of(target.is_cpu() || source.is_meta() ? source : target).copy(target, source);
+  Backend& backend = backend_of(target.is_cpu() || source.is_meta() ? source : target);
+  const bool has_any_lanes =
+      has_lanes(target.untyped_storage()) || has_lanes(source.untyped_storage());
+  (has_any_lanes ? batching_backend(backend) : backend).copy(target, source);
 }
 
 // Overwrites `target` with a tensor that broadcasts to it.
@@ -53,10 +57,12 @@ Tensor cast(const Tensor& input, MemoryFormat format) {
 }  // namespace
 
 void check_same_device(const char* op, const Backend& backend, const Tensor& tensor) {
-  if (&backend != &backend_of(tensor)) {
+  if (&backend == &backend_of(tensor)) return;
+  if (backend.device() != tensor.device()) {
     fail(op, ": Expected all tensors to be on the same device; they are on ", backend.device(),
          " and ", tensor.device(), ", so move one with to()");
   }
+  tensor.untyped_storage().backend().make_ordinary(tensor.untyped_storage());
 }
 
 Tensor on_host(const char* op, const Tensor& input) {

@@ -32,7 +32,7 @@ Tensor offsets_into(const Tensor& tensor, const Along& along) {
   if (along.bad_index == BadIndex::Impossible) return stride == 1 ? index : index * stride;
   Backend& backend = backend_of(tensor);
   Tensor offsets = allocate(along.op, backend, index.shape(), int64);
-  const auto lowest = peek_or(min(index), 0).integer();
+  const auto lowest = peek_or(minimum(min(index), zeros({}, index.options())), 0).integer();
   const std::optional<int64_t> bad =
       lowest < 0 ? lowest : backend.index_offsets(offsets, index, size, stride);
   if (!bad) return offsets;

@@ -1,4 +1,5 @@
 // Subscripts. Integers, slices and new axes make a view; tensors then select from that view.
+#include "core/lanes.h"
 #include "ops/index/selection.h"
 #include "ops/support/common.h"
 #include "ops/support/shapes.h"
@@ -12,7 +13,7 @@ using Indices = std::span<const Index>;
 // In a subscript uint8 is a mask too. A Selector gets it as bool.
 bool acts_as_mask(const Tensor& index) { return index.dtype() == bool_ || index.dtype() == uint8; }
 
-// A 0-d tensor acts as the Python integer or bool that it holds.
+// A 0-d tensor acts as the Python integer or bool that it holds, unless that differs by lane.
 Type effective_type(const Index& index) {
   if (index.type() != Type::Tensor) return index.type();
   const Tensor& tensor = index.tensor();
@@ -20,7 +21,8 @@ Type effective_type(const Index& index) {
     fail<IndexError>("index: tensors used as indices must be integer or bool, not ", tensor.dtype(),
                      "; convert with long()");
   if (tensor.dim() > 0) return Type::Tensor;
-  return acts_as_mask(tensor) ? Type::Bool : Type::Integer;
+  if (acts_as_mask(tensor)) return Type::Bool;
+  return has_lanes(tensor.untyped_storage()) ? Type::Tensor : Type::Integer;
 }
 
 int64_t integer_of(const Index& index) {

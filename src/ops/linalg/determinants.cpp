@@ -36,7 +36,7 @@ Tensor interpolated_cofactors(const Tensor& A) {
   const Tensor is_null = S <= amax(S, -1, true) * (S.dtype() == float64 ? 1e-8 : 1e-4);
   const Tensor smallest_kept = amin(where(is_null, amax(S, -1, true), S), -1, true);
   const Tensor E = matmul(U * per_column(is_null * where(smallest_kept > 0, smallest_kept, 1)), Vh);
-  const int64_t count = peek_or(max(sum(is_null, -1)), 0).integer() + 1;
+  const int64_t count = peek_most(sum(is_null, -1), 0).integer() + 1;
   Tensor total = zeros_like(A);
   for (int64_t k = 0; k < count; ++k) {
     const double angle = 2 * std::numbers::pi * static_cast<double>(k) / static_cast<double>(count);
@@ -49,7 +49,7 @@ Tensor interpolated_cofactors(const Tensor& A) {
 Tensor det_slope(const Tensor& A, const Tensor& determinant) {
   const Tensor scale = per_matrix(conj(determinant));
   const Tensor singular = scale == 0;
-  if (peek_or(any(singular), false).equals(0)) return scale * inverse_adjoint(A);
+  if (peek_most(any(singular), false).equals(0)) return scale * inverse_adjoint(A);
   // Each formula gets the identity in place of the matrices that it is not meant for.
   const Tensor identity = identity_like(A);
   const auto cofactors = should_record(A) ? interpolated_cofactors : conjugate_cofactors;

@@ -96,8 +96,8 @@ Tensor matrix_exp(const Tensor& A) {
   const Tensor norms = matrix_norm(a.detach(), 1, {-2, -1}, true);
   const Tensor squarings = nan_to_num(ceil(log2(norms / radius)), 0, 0, 0).clamp(0);
   Tensor result = exp_series(a * exp2(-squarings));
-  const auto fewest = static_cast<int64_t>(peek_or(min(squarings), 0).real());
-  const auto most = static_cast<int64_t>(peek_or(max(squarings), 0).real());
+  const auto fewest = static_cast<int64_t>(-peek_most(-squarings, 0).real());
+  const auto most = static_cast<int64_t>(peek_most(squarings, 0).real());
   for (int64_t done = 0; done < most; ++done) {
     const Tensor squared = matmul(result, result);
     result = done < fewest ? squared : where(squarings > done, squared, result);

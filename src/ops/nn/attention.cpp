@@ -10,6 +10,7 @@
 #include <cmath>
 
 #include "ops/nn/common.h"
+#include "ops/support/recompute.h"
 
 namespace rushlight::functional {
 namespace {
@@ -139,7 +140,7 @@ Tensor fused(const AttentionKernels& kernels, const Attention& given) {
         const Attention saved{pass.saved(0), pass.saved(1), pass.saved(2),
                               pass.saved(3), pass.saved(4), gain,
                               scale,         causal,        group};
-        if (is_grad_enabled()) return differentiate_composed(pass, saved);
+        if (!may_fuse_backward()) return differentiate_composed(pass, saved);
         const std::array grads{laid_out_like(saved.query), laid_out_like(saved.key),
                                laid_out_like(saved.value)};
         kernels.backward(std::array{as_heads(grads[0]), as_heads(grads[1]), as_heads(grads[2])},
@@ -166,7 +167,8 @@ Tensor attend(const Attention& given) {
 
 bool is_all_finite(const Tensor& x) {
   const no_grad guard;
-  return std::isfinite(peek_or(sum(x, {}, false, compute_dtype(x.dtype())), 0).real());
+  return std::isfinite(
+      peek_or(sum(all_lanes(x.detach()), {}, false, compute_dtype(x.dtype())), 0).real());
 }
 
 // Which keys each query gives a weight above zero, as far as the masks say.

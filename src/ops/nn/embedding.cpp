@@ -1,23 +1,59 @@
 // Rows of a table, and one-hot codes.
 #include "ops/nn/embedding.h"
 
+#include <rushlight/gather.h>
 #include <rushlight/sorting.h>
 #include <rushlight/statistics.h>
+
+#include "ops/sparse/sparse.h"
 
 namespace rushlight::functional {
 namespace {
 
+// An entry for each look-up but those of the padding.
+Tensor sparse_grad(IntList shape, Tensor each, Tensor rows, std::optional<int64_t> padding) {
+  if (padding) {
+    const Tensor kept = squeeze(nonzero(rows != *padding), 1);
+    each = index_select(each, 0, kept);
+    rows = index_select(rows, 0, kept);
+  }
+  const sparse::Pattern pattern{shape.copy(), unsqueeze(rows, 0).clone()};
+  return sparse::make(std::make_shared<const sparse::Pattern>(pattern), each);
+}
+
 Tensor weight_grad(IntList shape, const Tensor& grad, const Tensor& rows,
-                   std::optional<int64_t> padding, bool by_frequency) {
+                   std::optional<int64_t> padding, bool by_frequency, bool is_sparse) {
   Tensor each = reshape(grad, {rows.numel(), shape[1]});
   if (by_frequency) {
     const Tensor flat = flatten(rows);
     each = widened(each) / unsqueeze(take(bincount(flat), flat), 1);
   }
+  // The lanes of a `vmap` could not share the entries.
+  if (is_sparse && !is_batching()) return sparse_grad(shape, each, flatten(rows), padding);
   Tensor total = zeros(shape, each.options());
   put_along(total, whole_rows(rows, shape[1]), each, Reduction::Sum);
   if (padding) select(total, 0, *padding).zero_();
   return total;
+}
+
+Tensor look_up(const Tensor& input, const Tensor& weight, std::optional<int64_t> padding_idx,
+               std::optional<double> max_norm, double norm_type, bool scale_grad_by_freq,
+               bool is_sparse) {
+  const Tensor rows = checked_rows("embedding", input, weight);
+  const std::optional<int64_t> padding = padding_row("embedding", weight, padding_idx);
+  const int64_t width = weight.shape()[1];
+  const Along along = whole_rows(rows, width);
+  if (max_norm) shorten_rows(weight, along, *max_norm, norm_type);
+  Tensor result =
+      alias(take_along(alias(weight), along), contiguous_geometry(joined(input.shape(), width)));
+  if (!should_record(weight)) return result;
+  Ref<Node> node = make_node("EmbeddingBackward0", edges_of(weight), [=](Backward& pass) {
+    pass.give(0, weight_grad(input_shape(pass), pass.grad(), pass.saved(0), padding,
+                             scale_grad_by_freq, is_sparse));
+  });
+  node->save(rows);
+  attach(result, std::move(node));
+  return result;
 }
 
 }  // namespace
@@ -48,22 +84,7 @@ void shorten_rows(const Tensor& weight, const Along& along, double max_norm, dou
 
 Tensor embedding(const Tensor& input, const Tensor& weight, std::optional<int64_t> padding_idx,
                  std::optional<double> max_norm, double norm_type, bool scale_grad_by_freq) {
-  const Tensor rows = checked_rows("embedding", input, weight);
-  const std::optional<int64_t> padding = padding_row("embedding", weight, padding_idx);
-  const int64_t width = weight.shape()[1];
-  const Along along = whole_rows(rows, width);
-  if (max_norm) shorten_rows(weight, along, *max_norm, norm_type);
-  Tensor result =
-      alias(take_along(alias(weight), along), contiguous_geometry(joined(input.shape(), width)));
-  if (!should_record(weight)) return result;
-  Ref<Node> node = make_node(
-      "EmbeddingBackward0", edges_of(weight), [padding, scale_grad_by_freq](Backward& pass) {
-        pass.give(0, weight_grad(input_shape(pass), pass.grad(), pass.saved(0), padding,
-                                 scale_grad_by_freq));
-      });
-  node->save(rows);
-  attach(result, std::move(node));
-  return result;
+  return look_up(input, weight, padding_idx, max_norm, norm_type, scale_grad_by_freq, false);
 }
 
 Tensor one_hot(const Tensor& input, int64_t num_classes) {
@@ -91,8 +112,8 @@ Tensor one_hot(const Tensor& input, int64_t num_classes) {
 void register_embedding(OpTable& table) {
   table.add(
       "_nn_embedding(input, weight, padding_idx=None, max_norm=None, norm_type=2.0, "
-      "scale_grad_by_freq=False)",
-      embedding, kFunction, "The rows of weight that the input names.");
+      "scale_grad_by_freq=False, sparse=False)",
+      look_up, kFunction, "The rows of weight that the input names.");
   table.add("_nn_one_hot(tensor, num_classes=-1)", one_hot, kFunction,
             "A new last dimension, with 1 at each class and 0 elsewhere.");
 }

@@ -5,6 +5,7 @@
 #include <rushlight/matrices.h>
 
 #include "core/mismatch.h"
+#include "ops/lanes/lanes.h"
 #include "ops/nn/common.h"
 
 namespace rushlight::functional {
@@ -52,16 +53,22 @@ Tensor apply_layer(const Tensor& input, const Tensor& weight, const OptionalTens
   return result;
 }
 
+void differentiate_composed(Backward& pass) {
+  const auto as_matrix = [](const Tensor& x) { return reshape(x, {-1, x.size(-1)}); };
+  if (pass.needs(0)) pass.give(0, matmul(pass.grad(), pass.saved(1)));
+  if (pass.needs(1)) {
+    Tensor grad = pass.grad();
+    Tensor input = pass.saved(0);
+    stack_summed_lanes(pass, 1, grad, input);
+    pass.give(1, mm(t(as_matrix(grad)), as_matrix(input)));
+  }
+  if (pass.needs(2)) pass.give(2, pass.grad());
+}
+
 // The engine sums the gradient of the bias down to its shape.
 void differentiate_layer(Backward& pass) {
   const Tensor& grad = pass.grad();
-  if (is_grad_enabled()) {
-    const auto as_matrix = [](const Tensor& x) { return reshape(x, {-1, x.size(-1)}); };
-    if (pass.needs(0)) pass.give(0, matmul(grad, pass.saved(1)));
-    if (pass.needs(1)) pass.give(1, mm(t(as_matrix(grad)), as_matrix(pass.saved(0))));
-    if (pass.needs(2)) pass.give(2, grad);
-    return;
-  }
+  if (is_grad_enabled() || pass.reopened != nullptr) return differentiate_composed(pass);
   const Rows g(grad);
   const auto give_product = [&](size_t input, const Geometry& left, const Rows& right) {
     Tensor result = allocate("linear", backend_of(grad), input_shape(pass, input), grad.dtype());

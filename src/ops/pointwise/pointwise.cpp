@@ -123,12 +123,7 @@ class PointwiseNode final : public Node {
 
   void backward(Backward& pass) override {
     std::array<Tensor, kMaxArity> inputs;
-    size_t slot = 0;
-    const auto operand = [&](size_t i) {
-      return (uses_ & (1 << i)) != 0 ? Operand(inputs[i] = saved(slot++)) : Operand(numbers_[i]);
-    };
-    const Values values{operand(0), operand(1), operand(2),
-                        (uses_ & kResult) != 0 ? saved(slot) : Tensor()};
+    const Values values = saved_values(inputs);
     for (size_t i = 0; i < edges.size(); ++i) {
       if (!pass.needs(i)) continue;
       Tensor grad = pass.grad().is_complex() ? partials_[i].apply(conj(pass.grad()), values)
@@ -137,7 +132,33 @@ class PointwiseNode final : public Node {
     }
   }
 
+  // A real partial is its own transpose.
+  bool push(TensorList tangents, std::span<Tensor> results) override {
+    const OutputInfo& output = outputs[0];
+    const auto is_complex_tangent = [](const Tensor& t) { return t.defined() && t.is_complex(); };
+    if (is_complex(output.dtype) || std::ranges::any_of(tangents, is_complex_tangent)) return false;
+    std::array<Tensor, kMaxArity> inputs;
+    const Values values = saved_values(inputs);
+    for (size_t i = 0; i < edges.size(); ++i) {
+      if (!tangents[i].defined()) continue;
+      Tensor tangent = tangents[i].to(output.device, output.dtype);
+      if (tangent.shape() != output.sizes) tangent = expand(tangent, output.sizes);
+      Tensor term = partials_[i].apply(tangent, values);
+      results[0] = results[0].defined() ? results[0] + term : std::move(term);
+    }
+    return true;
+  }
+
  private:
+  // `inputs` keeps the operands alive.
+  [[gnu::always_inline]] Values saved_values(std::array<Tensor, kMaxArity>& inputs) {
+    size_t slot = 0;
+    const auto operand = [&](size_t i) {
+      return (uses_ & (1 << i)) != 0 ? Operand(inputs[i] = saved(slot++)) : Operand(numbers_[i]);
+    };
+    return {operand(0), operand(1), operand(2), (uses_ & kResult) != 0 ? saved(slot) : Tensor()};
+  }
+
   static Edges edges_from(Operands operands) {
     Edges result;
     for (const Operand& operand : operands)
@@ -229,7 +250,7 @@ Backend& mixed_backend(const char* op, Inputs& inputs) {
       check_same_device(op, *backend, tensor);
     }
   }
-  return *backend;
+  return backend != nullptr ? *backend : backend_for(kCpu);
 }
 
 Backend& common_backend(const char* op, Inputs& inputs) {

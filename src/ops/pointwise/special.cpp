@@ -292,7 +292,7 @@ Tensor polynomial(const Operand& input, const Operand& n) {
   const Tensor one = ones_like(model, {backend_of(model).at_best(float64)});
   const Tensor x = kShifted ? one * input * 2 - 1 : one * input;
   const Tensor degree = trunc(one * n).detach();
-  const double highest = model.numel() > 0 ? peek_or(max(degree), 1).real() : 0;
+  const double highest = model.numel() > 0 ? peek_most(degree, 1).real() : 0;
   if (!(highest <= kHighestDegree))
     fail<ValueError>("polynomial: the degree must be at most ", kHighestDegree, ", not ", highest);
   Tensor before = one;

@@ -45,7 +45,7 @@ std::pair<Tensor, Tensor> centred(const Tensor& x1, const Tensor& x2) {
 // Measures the pairs that `chosen` marks directly.
 void measure_again(const Tensor& squared, const Tensor& chosen, const Tensor& x1,
                    const Tensor& x2) {
-  if (peek_or(any(chosen), false).equals(0)) return;
+  if (peek_most(any(chosen), false).equals(0)) return;
   const std::vector<Tensor> places = where(chosen);
   const IntList batch = squared.shape().first(squared.dim() - 2);
   const Dims work{places[0].numel(), x1.size(-1)};

@@ -2,6 +2,7 @@
 #include <rushlight/matmul.h>
 
 #include "core/mismatch.h"
+#include "ops/lanes/lanes.h"
 #include "ops/support/checks.h"
 #include "ops/support/common.h"
 #include "ops/support/dims.h"
@@ -130,11 +131,14 @@ struct ProductDerivative {
     Tensor g = b_rank == 1 ? unsqueeze(pass.grad(), -1) : pass.grad();
     if (a_rank == 1) g = unsqueeze(g, -2);
     if (pass.needs(0)) {
-      const Tensor b = b_rank == 1 ? unsqueeze(pass.saved(1), 1) : pass.saved(1);
-      pass.give(0, summed_products(g, adjoint(b), input_shape(pass, 0)));
+      Tensor b = b_rank == 1 ? unsqueeze(pass.saved(1), 1) : pass.saved(1);
+      Tensor own = g;
+      stack_summed_lanes(pass, 0, own, b);
+      pass.give(0, summed_products(own, adjoint(b), input_shape(pass, 0)));
     }
     if (pass.needs(1)) {
-      const Tensor a = a_rank == 1 ? unsqueeze(pass.saved(0), 0) : pass.saved(0);
+      Tensor a = a_rank == 1 ? unsqueeze(pass.saved(0), 0) : pass.saved(0);
+      stack_summed_lanes(pass, 1, a, g);
       const Tensor grad = b_rank > 2 ? summed_products(adjoint(a), g, input_shape(pass, 1))
                                      : shared_matrix_grad(tall(a), tall(g));
       pass.give(1, b_rank == 1 ? squeeze(grad, 1) : grad);

@@ -14,7 +14,7 @@ Generator::Generator(Device device) : Generator(default_generator(device).clone_
 }
 
 Generator default_generator(Device device) {
-  Backend& backend = backend_for(device);
+  Backend& backend = bare_backend(device);
   // Backends last as long as the process, so this handle owns nothing.
   return {backend.device(), {std::shared_ptr<void>(), &backend.random_stream()}};
 }
@@ -55,7 +55,7 @@ RandomStream& stream_for(const char* op, const Tensor& tensor, const Generator* 
     fail(op, ": Expected a '", type, "' device type for generator but found '", generator->device(),
          "'; make it with Generator(device='", type, "')");
   }
-  return generator->stream();
+  return backend.drawing_from(generator->stream());
 }
 
 void manual_seed(uint64_t seed) {

@@ -1,6 +1,7 @@
 // Checks of arguments that several families share.
 #pragma once
 
+#include "core/lanes.h"
 #include "ops/support/common.h"
 
 namespace rushlight {
@@ -22,6 +23,11 @@ inline Tensor strays(const Tensor& values, double low, double high) {
 /// The one element, for choosing a shortcut; `fallback` on a device that has no values.
 inline Scalar peek_or(const Tensor& number, const Scalar& fallback) {
   return backend_of(number).peek(number).value_or(fallback);
+}
+
+/// `peek_or` for an upper bound on the values, which all lanes of a `vmap` can share.
+inline Scalar peek_most(const Tensor& values, const Scalar& fallback) {
+  return peek_or(max(all_lanes(values.detach())), fallback);
 }
 
 template <class Exception = Error>

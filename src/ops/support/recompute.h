@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "core/levels.h"
 #include "ops/support/common.h"
 
 namespace rushlight {
@@ -22,9 +23,14 @@ std::vector<Tensor> grads_of(const Compute& compute, TensorList leaves, const Te
   return autograd::grad({result}, leaves, {grad}, {.allow_unused = true});
 }
 
-/// Reruns a node's op on its saved inputs as `composed`, and differentiates that with history.
+/// Whether a fused backward kernel may serve: it records no graph, and knows nothing of lanes.
+inline bool may_fuse_backward() { return !is_grad_enabled() && !is_batching(); }
+
+/// Reruns a node's op on its saved inputs as `composed`, and differentiates that.
 template <class Composed>
 void backward_by_recomputing(const Backward& pass, const Composed& composed) {
+  const bool records = is_grad_enabled();
+  const inference_mode recording(false);
   std::vector<Tensor> inputs;
   std::vector<Tensor> wanted;
   for (size_t i = 0; i < pass.node.edges.size(); ++i) {
@@ -42,14 +48,14 @@ void backward_by_recomputing(const Backward& pass, const Composed& composed) {
     grads.push_back(pass.output_grads[i]);
   }
   const std::vector<Tensor> found =
-      autograd::grad(outputs, wanted, grads, {.create_graph = true, .allow_unused = true});
+      autograd::grad(outputs, wanted, grads, {.create_graph = records, .allow_unused = true});
   for (size_t i = 0, next = 0; i < inputs.size(); ++i) {
     if (pass.needs(i)) pass.give(i, found[next++]);
   }
 }
 
 /// A node that saves its inputs, some of which may be undefined, in its first slots. Its backward
-/// is `fused(pass)`, except that while a graph is being recorded it differentiates
+/// is `fused(pass)` if that may serve, and otherwise differentiates
 /// `composed(pass, inputs)`, a vector of the op's outputs.
 template <class Fused, class Composed>
 Ref<Node> make_recomputing_node(const char* name, TensorList inputs, Fused fused,
@@ -60,7 +66,7 @@ Ref<Node> make_recomputing_node(const char* name, TensorList inputs, Fused fused
   Ref<Node> node =
       make_node(name, std::move(edges),
                 [fused = std::move(fused), composed = std::move(composed)](Backward& pass) {
-                  is_grad_enabled() ? backward_by_recomputing(pass, composed) : fused(pass);
+                  may_fuse_backward() ? fused(pass) : backward_by_recomputing(pass, composed);
                 });
   for (const Tensor& input : inputs) node->save(input);
   return node;

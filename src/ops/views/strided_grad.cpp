@@ -1,6 +1,6 @@
 // The derivatives of views that are known only by their strides; see Note [Views and writes].
 // Each lays the gradient out in a scratch storage as the forward tensor lay in its own.
-#include "graph/extras.h"
+#include "graph/tangents.h"
 #include "ops/support/common.h"
 
 namespace rushlight {
@@ -122,6 +122,21 @@ class CopySlices final : public WrapperNode {
     pass.give(0, base_.joined(scratch.at(base_)));
   }
 
+  bool push(TensorList tangents, std::span<Tensor> results) override {
+    const Tensor written = tangent_at({inner}, forward_state().pushed_level);
+    const Tensor& before = tangents[0];
+    if (is_empty(base_) || is_empty(view_) || !(before.defined() || written.defined())) {
+      results[0] = before;
+      return true;
+    }
+    const Scratch scratch(base_, view_,
+                          before.defined() ? base_.split(before) : view_.split(written));
+    if (before.defined()) scratch.at(base_).copy_(base_.split(before));
+    written.defined() ? scratch.at(view_).copy_(view_.split(written)) : scratch.at(view_).zero_();
+    results[0] = base_.joined(scratch.at(base_));
+    return true;
+  }
+
  private:
   // Reusing the gradient's memory keeps a loop of `out[i] = ...` linear.
   [[nodiscard]] Scratch lay_out(const Tensor& grad) const {
@@ -166,6 +181,12 @@ void RegionNode::backward(Backward& pass) {
   Tensor whole = zeros(input_shape(pass), pass.grad().options());
   view_of(whole, region).copy_(pass.grad());
   pass.give(0, std::move(whole));
+}
+
+bool RegionNode::push(TensorList tangents, std::span<Tensor> results) {
+  const Tensor whole = tangents[0].contiguous();
+  results[0] = is_empty(region) ? Tensor() : view_of(whole, region, -whole.storage_offset());
+  return true;
 }
 
 }  // namespace rushlight

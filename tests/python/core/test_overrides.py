@@ -66,6 +66,7 @@ NOT_OPS = """
     graph load promote_types quantize range save seed set_ tensor to_dlpack to_numpy typename
     use_as_torch use_deterministic_algorithms vmap initial_seed manual_seed instruction_set
     supported_instruction_sets cached_host_bytes empty_host_cache clear_autocast_cache
+    sparse_compressed_tensor sparse_coo_tensor sparse_csc_tensor sparse_csr_tensor
     are_deterministic_algorithms_enabled is_tensor is_storage is_grad_enabled
     is_inference_mode_enabled is_warn_always_enabled
 """

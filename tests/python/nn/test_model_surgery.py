@@ -69,6 +69,7 @@ def test_a_wrappers_prefix_can_be_stripped():
 def test_sparse_adam_is_adam_on_the_rows_in_use():
     table = nn.Embedding(3, 2, sparse=True)
     twin = copy.deepcopy(table)
+    twin.sparse = False
     optimizers = (
         torch.optim.SparseAdam(table.parameters(), 0.1),
         torch.optim.Adam([twin.weight], 0.1),

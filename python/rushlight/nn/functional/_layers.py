@@ -4,7 +4,6 @@ import warnings
 from collections.abc import Sequence
 
 from rushlight import _C
-from rushlight._core import _dtypes
 from rushlight._core._overriding import overridable
 from rushlight._core._tensor import Tensor
 
@@ -38,21 +37,6 @@ _Size = int | Sequence[int] | None
 _Factor = float | Sequence[float] | None
 
 
-def _noting_rows(result: Tensor, indices: Tensor, weight: Tensor, padding: int | None) -> Tensor:
-    """Has backward list the rows that a sparse gradient would hold, which `SparseAdam` moves."""
-
-    def note() -> None:
-        if (grad := weight.grad) is not None:
-            rows = vars(grad).setdefault(
-                "_used_rows", grad.new_zeros(len(grad), dtype=_dtypes.bool)
-            )
-            rows[indices if padding is None else indices[indices != padding % len(grad)]] = True
-
-    if result.grad_fn is not None and weight.requires_grad and weight.is_leaf:
-        result.grad_fn.register_prehook(lambda _: _C._call_after_backward(note))
-    return result
-
-
 @overridable
 def embedding(
     input: Tensor,
@@ -65,10 +49,11 @@ def embedding(
 ) -> Tensor:
     """The rows of weight that the input names. Row `padding_idx` gets no gradient.
 
-    The gradient is dense, whatever `sparse` says.
+    With `sparse`, the weight's gradient holds only the rows that were looked up.
     """
-    rows = _C._nn_embedding(input, weight, padding_idx, max_norm, norm_type, scale_grad_by_freq)
-    return _noting_rows(rows, input, weight, padding_idx) if sparse else rows
+    return _C._nn_embedding(
+        input, weight, padding_idx, max_norm, norm_type, scale_grad_by_freq, sparse
+    )
 
 
 @overridable
@@ -86,7 +71,14 @@ def embedding_bag(
     padding_idx: int | None = None,
 ) -> Tensor:
     """The sum, mean or max of each bag of rows: a row of a 2-D input, or a run of a 1-D one."""
-    bags = _C._nn_embedding_bag(
+    if sparse and weight.requires_grad and weight.ndim == 2 and _C.is_grad_enabled():
+        # The bags are filled from a table of only the rows that they name.
+        padding = None if padding_idx is None else padding_idx + len(weight) * (padding_idx < 0)
+        rows, input = input.unique(return_inverse=True)
+        weight = _C._nn_embedding(rows, weight, padding_idx, max_norm, norm_type, False, True)
+        places = [] if padding is None else _C.where(rows == padding)[0].tolist()
+        max_norm, padding_idx = None, places[0] if places else None
+    return _C._nn_embedding_bag(
         input,
         weight,
         offsets,
@@ -98,7 +90,6 @@ def embedding_bag(
         include_last_offset,
         padding_idx,
     )
-    return _noting_rows(bags, input, weight, padding_idx) if sparse else bags
 
 
 @overridable

@@ -31,6 +31,10 @@ class BackwardHookFunction(Function):
     def backward(ctx: Any, *grad_outputs: Tensor) -> Any:
         return None, *ctx.callback(grad_outputs)
 
+    @staticmethod
+    def jvp(ctx: Any, *grad_inputs: Tensor) -> Any:
+        return grad_inputs[1:]
+
 
 def _watch(values: tuple[Any, ...], callback: Callable[[_Gradients], _Gradients]) -> Any:
     """`values`, with `callback` set to see a gradient or None for each; None if none has one."""

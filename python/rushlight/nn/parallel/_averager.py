@@ -148,18 +148,23 @@ class Averager:
         group, parameters = self._group, self._parameters
         reached, self._reached = self._reached, set()
         flags = [i in reached and p.grad is not None for i, p in enumerate(parameters)]
-        users = _C.tensor(flags, dtype=rushlight.int32, device="cpu")
-        yield from Reduction(NAME, ReduceOp.SUM, users.dtype).run(group, users)
+        sparse = [p.grad is not None and p.grad.is_sparse for p in parameters]
+        counts = _C.tensor([flags, sparse], dtype=rushlight.int32, device="cpu")
+        yield from Reduction(NAME, ReduceOp.SUM, counts.dtype).run(group, counts)
+        users, sparse_users = counts.tolist()
         grads, missed = [], set()
-        for index, (parameter, count) in enumerate(zip(parameters, users.tolist(), strict=True)):
+        for index, (parameter, count) in enumerate(zip(parameters, users, strict=True)):
             if count < step.active_count and (count or parameter.requires_grad):
                 missed.add(index)
             if not count:
                 continue
             grad = None if is_idle else parameter.grad
-            grads.append(_C.zeros_like(parameter) if grad is None else grad)
-            if grad is None and not is_idle:
+            grads.append(_C.zeros_like(parameter) if grad is None else grad.to_dense())
+            if grads[-1] is not grad and not is_idle:
                 parameter.grad = grads[-1]
         self._missed = missed if self._missed is None else self._missed & missed
         if group.size() > 1:
             yield from self._buckets.average(grads, step.divisor)
+        for parameter, count in zip(parameters, sparse_users, strict=True):
+            if count and not is_idle and parameter.grad is not None:  # it travelled as a dense one
+                parameter.grad = parameter.grad.to_sparse(1)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from rushlight import _C
+from rushlight._core import _tree
 
 Context = Any
 FlattenFn = Callable[[Any], tuple[list[Any], Context]]
@@ -89,6 +90,8 @@ def _register_pytree_node(
     if (to_dumpable_context is None) != (from_dumpable_context is None):
         raise ValueError("give both to_dumpable_context and from_dumpable_context, or neither")
     SUPPORTED_NODES[cls] = NodeDef(cls, flatten_fn, unflatten_fn, flatten_with_keys_fn)
+    if isinstance(cls, type) and cls.__module__ not in ("builtins", "collections"):
+        _tree.REGISTERED[cls] = SUPPORTED_NODES[cls]
     SUPPORTED_SERIALIZED_TYPES[cls] = _SerializeNodeDef(
         cls, serialized_type_name, to_dumpable_context, from_dumpable_context
     )
@@ -108,6 +111,7 @@ def register_pytree_node(
 
 
 def _deregister_pytree_node(cls: Any) -> None:
+    _tree.REGISTERED.pop(cls, None)
     del SUPPORTED_NODES[cls], SUPPORTED_SERIALIZED_TYPES[cls]
 
 

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "core/loop_plan.h"
+#include "ops/lanes/lanes.h"
 
 namespace rushlight::functional {
 namespace {
@@ -294,7 +295,14 @@ Tensor Convolution::solve(Part wanted, const Parts& parts, const Tensor& bias) c
           Parts known;
           known[wanted] = pass.grad();
           known[given[1 - i]] = conj(pass.saved(1 - i));
-          pass.give(i, self.solve(given[i], known));
+          Convolution own = self;
+          if (given[i] == kWeight && stack_summed_lanes(pass, i, known[kImage], known[kResponse])) {
+            for (const Part part : {kImage, kResponse}) {
+              known[part] = flatten(known[part], 0, 1);
+              own.shapes[part] = known[part].geometry().sizes;
+            }
+          }
+          pass.give(i, own.solve(given[i], known));
         }
         if (pass.needs(2))
           pass.give(2, sum(pass.grad(), IntList(joined(0, dims_between(2, pass.grad().dim())))));

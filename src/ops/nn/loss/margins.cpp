@@ -111,7 +111,7 @@ Tensor multilabel_margin_loss(const Tensor& input, const Tensor& target,
   });
   // Only as many columns are compared as the longest list fills.
   const Tensor all_listed = cumsum(given < 0, 1) == 0;
-  const int64_t longest = given.numel() > 0 ? peek_or(max(sum(all_listed, 1)), 1).integer() : 0;
+  const int64_t longest = given.numel() > 0 ? peek_most(sum(all_listed, 1), 1).integer() : 0;
   const Tensor listed = narrow(all_listed, 1, 0, longest);
   const Tensor classes = narrow(given, 1, 0, longest) * listed;
   const Tensor others = ~scatter_add(zeros_like(all_listed), 1, classes, listed);
