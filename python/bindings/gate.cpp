@@ -61,7 +61,8 @@ Object compute_with_tangents(const char* op, const Call& call, int depth, Plain 
       ~InOp() { forward_state().is_in_op = false; }
     } const running;
     std::optional<RecordingForTangents> recording;
-    if (!is_grad_enabled() && holds_dual(call.all(), 2)) recording.emplace();
+    if (!is_grad_enabled() && !is_inference_mode_enabled() && holds_dual(call.all(), 2))
+      recording.emplace();
     return compute(op, call, depth, plain);
   }();
   carry_tangents();

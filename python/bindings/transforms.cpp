@@ -32,10 +32,11 @@ void set_open(const Ref<Level>& level, bool is_open) {
   set_open_levels(std::move(levels));
 }
 
-HostObject begin_vmap(int64_t size, int64_t randomness) {
+HostObject begin_vmap(int64_t size, int64_t randomness, bool is_empty) {
   if (size < 2) fail("vmap: a level needs at least two lanes");
   const auto mode = static_cast<Randomness>(std::clamp<int64_t>(randomness, 0, 2));
   const auto level = Ref<Level>::adopt(new Level(size, mode));
+  level->is_empty = is_empty;
   set_open(level, true);
   return wrap_level(level);
 }
@@ -43,6 +44,7 @@ HostObject begin_vmap(int64_t size, int64_t randomness) {
 void end_vmap(HostObject capsule) {
   const Ref<Level>& level = level_in(object_of(capsule));
   level->size = level->count;
+  level->superseded.clear();
   set_open(level, false);
 }
 
@@ -55,7 +57,7 @@ HostObject innermost_level(TensorList tensors) {
 
 void register_vmap(OpTable& table) {
   constexpr int kForms = kFunction | kQuery;
-  table.add("_begin_vmap(size, randomness)", begin_vmap, kForms, "");
+  table.add("_begin_vmap(size, randomness, is_empty)", begin_vmap, kForms, "");
   table.add("_end_vmap(level)", end_vmap, kForms, "");
   table.add("_is_batching()", is_batching, kForms, "");
   table.add("_innermost_level(tensors)", innermost_level, kForms, "");
@@ -78,8 +80,12 @@ void register_vmap(OpTable& table) {
       kForms, "");
   table.add("_has_left_its_rows(input)", has_left_its_rows, kForms, "");
   table.add(
-      "_enter_lanes(rows, level)",
-      [](const Tensor& rows, HostObject level) { return enter_lanes(rows, open_level_in(level)); },
+      "_enter_lanes(rows, level, is_argument=False)",
+      [](const Tensor& rows, HostObject level, bool is_argument) {
+        Tensor lanes = enter_lanes(rows, open_level_in(level));
+        if (is_argument && rows.size(0) > 1) mark_as_argument(lanes, rows);
+        return lanes;
+      },
       kFunction, "");
   table.add(
       "_leave_lanes(input, level)",

@@ -110,8 +110,17 @@ class _Storage:
         """Whether other processes can share the memory."""
         return self._values.is_shared()
 
+    def _expect(self, dtype: _types.dtype) -> None:
+        if dtype is not (own := getattr(self, "dtype", dtype)):
+            raise RuntimeError(
+                f"Expected a Storage of type {dtype}, not {own}; pass untyped() to"
+                " read its bytes, or cast a tensor over it"
+            )
+
     def _read_as(self, dtype: _types.dtype | None) -> Tensor:
         """What `tensor` and its relatives make of the storage."""
+        if dtype is not None:
+            self._expect(dtype)
         return self._values.detach()
 
     @property

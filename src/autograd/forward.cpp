@@ -9,6 +9,12 @@ namespace {
 
 using Tensors = SmallVector<Tensor, 1>;
 
+// Zeros that take no memory. Undefined for an output that can have no derivative.
+Tensor blank(const OutputInfo& output) {
+  if (!is_inexact(output.dtype)) return {};
+  return alias(zeros({}, {output.dtype, output.device}), {output.sizes, Dims(output.sizes.size())});
+}
+
 // Backward is linear in the gradients that it is given, and its transpose is what forward mode
 // needs. So this records the node's backward on zeros, and runs that backward.
 void push_by_transposing(Node& node, TensorList tangents, std::span<Tensor> results) {
@@ -18,12 +24,9 @@ void push_by_transposing(Node& node, TensorList tangents, std::span<Tensor> resu
   Tensors grads(results.size());
   Edges targets;
   for (uint32_t i = 0; i < grads.size(); ++i) {
-    const OutputInfo& output = node.outputs[i];
     targets.push_back({source, i});
-    if (!is_inexact(output.dtype)) continue;
-    grads[i] =
-        alias(zeros({}, {output.dtype, output.device}), {output.sizes, Dims(output.sizes.size())});
-    set_history(grads[i], targets.back());
+    grads[i] = blank(node.outputs[i]);
+    if (grads[i].defined()) set_history(grads[i], targets.back());
   }
   SmallVector<bool, 8> wanted;
   for (const Tensor& tangent : tangents) wanted.push_back(tangent.defined());
@@ -48,6 +51,15 @@ Tensor conformed(const Tensor& tangent, const OutputInfo& output) {
   if (is_sparse(tangent)) return sparse::to(tangent, output.device, output.dtype);
   const Tensor cast = tangent.to(output.device, output.dtype);
   return cast.shape() == output.sizes ? cast : expand(cast, output.sizes);
+}
+
+// Whether an op has passed on memory that the program holds, and may yet write.
+bool is_programs_own(const Tensor& result, const Node& node, uint32_t level) {
+  return !is_sparse(result) && std::ranges::any_of(node.edges, [&](const Edge& edge) {
+    const Tensor given = tangent_at(edge, level);
+    return given.defined() && given.impl().storage == result.impl().storage &&
+           edge.node->extras->tangents->find(level)->is_private;
+  });
 }
 
 void push(Node& node, uint32_t level) {
@@ -75,7 +87,14 @@ void push(Node& node, uint32_t level) {
   const TensorList given(tangents.data(), tangents.size());
   if (!node.push(given, results)) push_by_transposing(node, given, results);
   for (size_t i = 0; i < results.size(); ++i) results[i] = conformed(results[i], node.outputs[i]);
-  if (std::ranges::any_of(results, &Tensor::defined)) own.add({level, std::move(results)});
+  for (Tensor& result : results) {
+    if (result.defined() && is_programs_own(result, node, level)) result = result.clone();
+  }
+  const bool is_constant = std::ranges::none_of(results, &Tensor::defined);
+  if (is_constant && node.role != Node::Role::Ordinary) return;
+  // As in PyTorch, an op's result has a tangent if an input has, if only of zeros.
+  if (is_constant && !node.outputs[0].is_sparse) results[0] = blank(node.outputs[0]);
+  own.add({level, std::move(results)});
 }
 
 // The nodes and tensors of one call. Those that are only for tangents are cut when it ends.

@@ -1,5 +1,7 @@
 #include "core/lanes.h"
 
+#include <rushlight/views.h>
+
 #include "core/fail.h"
 #include "core/tensors.h"
 
@@ -19,6 +21,7 @@ struct Lanes : Pooled {
   // The tensor that owns the memory, if the storage does not, and its version when it lent it.
   Tensor lender;
   uint32_t lent_version = 0;
+  bool is_argument = false;
 
   [[nodiscard]] const Spread* find(const Ref<Level>& level) const {
     const auto* found = std::ranges::find(spreads, level, &Spread::level);
@@ -85,6 +88,17 @@ void check_usable(const Lanes& lanes) {
   }
 }
 
+void check_up_to_date(const Tensor& tensor) {
+  for (const Ref<Level>& level : open_levels()) {
+    for (const Tensor& argument : level->superseded) {
+      if (!shares_memory(tensor, argument)) continue;
+      fail(
+          "vmap: the function writes to an argument, and then uses the same memory by another "
+          "name; clone() one of them");
+    }
+  }
+}
+
 // Moves the storage to a block of its own, with lanes at `order`, of which the last lie closest.
 void rehouse(Storage& storage, std::span<const Ref<Level>> order, int64_t alignment,
              bool keeps_values) {
@@ -145,6 +159,7 @@ void mark_born_inside(Storage& storage) {
 }
 
 void gather_levels(const Tensor& tensor, Levels& levels) {
+  check_up_to_date(tensor);
   Storage& storage = tensor.untyped_storage();
   const Lanes* lanes = lanes_of(storage);
   if (lanes == nullptr) return;
@@ -180,6 +195,8 @@ void widen(const Tensor& target, const Levels& levels, bool keeps_values) {
                             : std::ranges::all_of(levels, is_held) &&
                                   (!lanes->lender.defined() || storage.may_change_unseen());
   if (is_ready) return;
+  if (lanes != nullptr && lanes->is_argument)
+    lanes->spreads.back().level->superseded.push_back(lanes->lender);
   Levels all = levels_of(storage);
   all.add(levels);
   rehouse(storage, in_order(all), target.element_size(),
@@ -220,6 +237,12 @@ Tensor rows_as_lanes(const Tensor& rows, const Ref<Level>& level) {
   lanes->borrow_from(rows);
   return make_tensor(storage_over(std::move(lanes), nbytes), contiguous_geometry(shape),
                      rows.dtype());
+}
+
+void mark_as_argument(const Tensor& tensor, const Tensor& rows) {
+  Lanes& lanes = *lanes_of(tensor.untyped_storage());
+  lanes.borrow_from(rows);
+  lanes.is_argument = true;
 }
 
 bool has_left_its_rows(const Tensor& tensor) {

@@ -31,6 +31,8 @@ Tensor all_lanes(const Tensor& tensor);
 
 /// A tensor whose lanes are the rows of a contiguous one. It borrows them until it is written.
 Tensor rows_as_lanes(const Tensor& rows, const Ref<Level>& level);
+/// Makes it an error to mix writes to such a tensor with uses of the rows, or the other way round.
+void mark_as_argument(const Tensor& tensor, const Tensor& rows);
 /// Whether such a tensor has been written, which leaves the rows as they were.
 bool has_left_its_rows(const Tensor& tensor);
 /// A tensor with a row for each lane that is computed, and no other owner.

@@ -15,7 +15,7 @@ constinit thread_local bool is_below = false;
 std::atomic<int> transforms_under_way{0};
 
 Level::Level(int64_t lanes, Randomness mode)
-    : number(++levels_begun), randomness(mode), size(lanes), count(lanes) {}
+    : number(++levels_begun), randomness(mode), width(lanes), size(lanes), count(lanes) {}
 
 bool Levels::has(const Ref<Level>& level) const {
   return std::find(begin(), end(), level) != end();

@@ -27,11 +27,16 @@ struct Level {
   /// Grows with time.
   const uint32_t number;
   const Randomness randomness;
-  /// How many lanes a storage holds.
+  /// How many lanes it began with, and how many a storage holds.
+  const int64_t width;
   int64_t size;
   /// The lanes that are computed: all of them, or one.
   int64_t first = 0;
   int64_t count;
+  /// Whether the lanes stand in for a batch that has none, so that no check on data can fail.
+  bool is_empty = false;
+  /// The arguments whose lanes have been written. They are out of date until the level ends.
+  std::vector<Tensor> superseded;
   RefCount refs;
 
   friend void retain(Level* level) noexcept { level->refs.increment(); }

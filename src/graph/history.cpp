@@ -49,7 +49,8 @@ bool is_ordinary_view(const TensorImpl& impl) {
          "clone() its output");
   }
   fail(op,
-       ": a view that is one of several outputs (of split, chunk or iteration), or its base, is "
+       ": a view that is the output of a function that returns multiple views (such as split, "
+       "chunk or iteration), or its base, is "
        "modified inplace. "
        "Take the view by indexing, as in x[i], or clone() it");
 }
@@ -177,7 +178,8 @@ void check_writable(const char* op, const Tensor& target) {
   claim_memory(op, target);
   if (!target.is_contiguous() && is_expanded(target.geometry())) {
     fail(op,
-         ": several elements of the written-to tensor share a single memory location "
+         ": unsupported operation: several elements of the written-to tensor share a single memory "
+         "location "
          "(shape ",
          target.shape(), ", strides ", target.stride(), "), as after expand(); clone() it first");
   }
@@ -311,7 +313,7 @@ void Tensor::set_data(const Tensor& data) const {
         "data: incompatible tensor type: one tensor is sparse and the other dense; convert it "
         "first");
   if (requires_grad() && !is_inexact(data.dtype())) {
-    fail("data: a tensor that requires gradients must stay floating point or complex, not become ",
+    fail("data: a tensor that requires gradients must be floating point or complex dtype, not ",
          data.dtype(), "; call requires_grad_(False) first");
   }
   const bool outgrown =

@@ -60,7 +60,7 @@ std::string cite(const char* event, SourceLine line) {
 [[noreturn, gnu::cold]] void fail_released(const Node& node) {
   fail(node.name,
        ": Trying to backward through the graph a second time, but the first pass freed its saved "
-       "tensors. Pass retain_graph=True to the first, or detach() values carried over from an "
+       "tensors. Specify retain_graph=True in the first, or detach() values carried over from an "
        "earlier step",
        cite("saved at", node.line), cite("freed by the first backward at", node.released_by()));
 }
@@ -134,10 +134,10 @@ Node::Node(const char* name, Edges&& edges, Role role)
       edges(std::move(edges)) {
   if (autograd::is_anomaly_enabled() && role != Role::Accumulator && describe_caller != nullptr)
     extras_of(*this).origin = describe_caller();
-  if (new_nodes != nullptr) [[unlikely]]
-    new_nodes->push_back(Ref<Node>::share(this));
   if (may_be_transforming()) [[unlikely]]
     note_new_node(*this);
+  if (new_nodes != nullptr) [[unlikely]]
+    new_nodes->push_back(Ref<Node>::share(this));
 }
 
 Node::~Node() = default;

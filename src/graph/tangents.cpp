@@ -2,6 +2,7 @@
 
 #include <unordered_set>
 
+#include "core/fail.h"
 #include "graph/record.h"
 
 namespace rushlight {
@@ -32,6 +33,14 @@ bool has_spent_history(const TensorImpl& impl) {
   const NodeTangents* tangents = own_tangents(impl);
   return tangents != nullptr && tangents->is_cut && tangents->empty() &&
          (impl.version().value() == 0 || holders().open_levels == 0);
+}
+
+void refuse_other_threads_tangents(const Node& node) {
+  for (const Edge& edge : node.edges) {
+    if (const NodeTangents* tangents = tangents_of(edge.node.get());
+        tangents != nullptr && !tangents->empty())
+      fail("forward mode: a dual tensor is used outside the thread of its level; detach() it");
+  }
 }
 
 Edge take_history(TensorImpl& impl) {
@@ -113,7 +122,10 @@ BackInProgram::~BackInProgram() {
 
 void note_new_node(Node& node) {
   ForwardState& state = forward_state();
-  if (state.levels.empty()) return;
+  if (state.levels.empty()) {
+    if (!state.is_partial) refuse_other_threads_tangents(node);
+    return;
+  }
   bool carries = false;
   bool has_input = false;
   bool is_for_backward = false;

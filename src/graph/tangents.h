@@ -69,6 +69,8 @@ struct ForwardState {
   /// The nodes that wait to be pushed, in order, and the tensors that such nodes are for.
   std::vector<Ref<Node>> pending;
   std::vector<Tensor> attached;
+  /// Whether some of the thread's levels are hidden for now.
+  bool is_partial = false;
   /// While nodes are being pushed, at which level.
   uint32_t pushed_level = 0;
   /// Whether ops record although the program has turned that off.
@@ -85,7 +87,7 @@ inline bool is_in_forward_mode() {
 class [[nodiscard]] ForwardScope {
  public:
   explicit ForwardScope(std::span<const uint32_t> levels = {})
-      : outer_(std::exchange(forward_state(), {{levels.begin(), levels.end()}, {}, {}})) {}
+      : outer_(std::exchange(forward_state(), {{levels.begin(), levels.end()}, {}, {}, true})) {}
   ForwardScope(const ForwardScope&) = delete;
   ForwardScope& operator=(const ForwardScope&) = delete;
   ~ForwardScope() { forward_state() = std::move(outer_); }

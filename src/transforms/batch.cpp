@@ -52,6 +52,11 @@ class BatchingBackend final : public Backend {
     const BelowLayer below;
     return below_.peek(agreed(input));
   }
+  void refuse_if(const Tensor& fault, const std::function<void()>& refuse) override {
+    if (std::ranges::none_of(levels_of(fault),
+                             [](const Ref<Level>& level) { return level->is_empty; }))
+      Backend::refuse_if(fault, refuse);
+  }
   std::byte* find_data(const Storage& storage) override { return find_first_lane(storage); }
   void make_ordinary(Storage& storage) override { keep_first_lane(storage); }
 

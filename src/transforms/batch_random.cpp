@@ -18,24 +18,54 @@ Levels drawing_levels(TensorList parameters) {
     }
     // How many numbers a sampler takes depends on its parameters.
     if (level->randomness == Randomness::Same && given.has(level)) level->narrow();
-    if (level->randomness == Randomness::Different && level->count > 1) drawing.add(level);
+    if (level->randomness == Randomness::Different) drawing.add(level);
   }
   return drawing;
 }
 
-// Calls `draw(call, values)` with memory that is dense, as the samplers need.
-template <class Draw>
-void fill_by(const Tensor& out, TensorList parameters, const Draw& draw) {
-  Levels levels = drawing_levels(parameters);
-  Backend& layer = batching_backend(out.untyped_storage().backend());
-  const Tensor values =
-      allocate("vmap", layer, {out.geometry().sizes, out.geometry().strides}, out.dtype());
-  {
-    const Call call({values}, parameters, Writes::All, std::move(levels));
-    draw(call, call(values));
+// Room for all the lanes that the levels began with. A level that has narrowed still draws for them
+// all, so that a checkpoint's second run repeats its first.
+class Draws {
+ public:
+  Draws(const Tensor& out, TensorList parameters) : out_(out), levels_(drawing_levels(parameters)) {
+    for (const Ref<Level>& level : levels_) sizes_.push_back(level->width);
+    sizes_.push_back(out.numel());
   }
-  layer.copy(out, values);
-}
+
+  /// A contiguous parameter, with an element for each draw.
+  [[nodiscard]] Tensor spread(const Tensor& parameter) const {
+    const Tensor own = with_lanes_first(
+        alias(parameter, {{parameter.numel()}, {1}, parameter.storage_offset()}), levels_, 1);
+    Tensor all = allocate("vmap", backend_of(own), sizes_, own.dtype());
+    backend_of(own).copy(all, own);
+    return all;
+  }
+
+  /// Calls `draw` with contiguous memory, and copies the lanes that are computed to the output.
+  template <class Draw>
+  void fill(const Draw& draw) const {
+    Tensor values;
+    {
+      const BelowLayer below;
+      values = allocate("vmap", bare_backend(out_.device()), sizes_, out_.dtype());
+      draw(values);
+    }
+    for (const Ref<Level>& level : levels_) {
+      const IntList shape = values.shape().after(1);
+      const int64_t offset = values.storage_offset() + (level->first * shape.numel());
+      values = level->count > 1 ? rows_as_lanes(values, level)
+                                : alias(values, {shape.copy(), contiguous_strides(shape), offset});
+    }
+    const Geometry& dense = out_.geometry();
+    batching_backend(out_.untyped_storage().backend())
+        .copy(out_, alias(values, {dense.sizes, dense.strides, values.storage_offset()}));
+  }
+
+ private:
+  const Tensor& out_;
+  Levels levels_;
+  Dims sizes_;
+};
 
 class Stream final : public RandomStream {
  public:
@@ -48,26 +78,24 @@ class Stream final : public RandomStream {
   void set_state(std::span<const uint8_t> bytes) override { below_.set_state(bytes); }
 
   void uniform(const Tensor& out, double low, double high) override {
-    fill_by(out, {}, [&](const Call&, const Tensor& all) { below_.uniform(all, low, high); });
+    Draws(out, {}).fill([&](const Tensor& all) { below_.uniform(all, low, high); });
   }
   void normal(const Tensor& out, double mean, double deviation, bool singly) override {
-    fill_by(out, {},
-            [&](const Call&, const Tensor& all) { below_.normal(all, mean, deviation, singly); });
+    Draws(out, {}).fill([&](const Tensor& all) { below_.normal(all, mean, deviation, singly); });
   }
   void integers(const Tensor& out, int64_t low, uint64_t count, bool wide) override {
-    fill_by(out, {},
-            [&](const Call&, const Tensor& all) { below_.integers(all, low, count, wide); });
+    Draws(out, {}).fill([&](const Tensor& all) { below_.integers(all, low, count, wide); });
   }
   void permutation(const Tensor& out) override {
-    fill_by(out, {}, [&](const Call& call, const Tensor& all) {
-      for (int64_t lane = 0; lane < call.lanes(); ++lane)
-        below_.permutation(alias(all, {{out.numel()}, {1}, lane * out.numel()}));
+    Draws(out, {}).fill([&](const Tensor& all) {
+      for (int64_t start = 0; start < all.numel(); start += out.numel())
+        below_.permutation(alias(all, {{out.numel()}, {1}, start}));
     });
   }
   void sample(Law law, const Tensor& out, const Tensor& first, const Tensor& second) override {
-    fill_by(out, {first, second}, [&](const Call& call, const Tensor& all) {
-      below_.sample(law, all, contiguous_as(call(first), first.dtype()),
-                    contiguous_as(call(second), second.dtype()));
+    const Draws draws(out, {first, second});
+    draws.fill([&](const Tensor& all) {
+      below_.sample(law, all, draws.spread(first), draws.spread(second));
     });
   }
 

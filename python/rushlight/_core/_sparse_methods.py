@@ -70,6 +70,18 @@ def sspaddmm(input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: Any = 1, alpha:
     _refuse_dense("sspaddmm")
 
 
+@overridable
+def dsmm(input: Tensor, mat2: Tensor) -> Tensor:
+    """An older name for `mm`."""
+    return input.mm(mat2)
+
+
+@overridable
+def spmm(input: Tensor, mat2: Tensor) -> Tensor:
+    """Another older name for `mm`."""
+    return input.mm(mat2)
+
+
 def only_sparse(name: str) -> Any:
     def refuse(input: Tensor, *args: Any) -> Any:
         """Only a sparse tensor has this."""

@@ -254,6 +254,7 @@ class Tensor(_C.TensorBase):
         if isinstance(source, rushlight.UntypedStorage):
             source = rushlight.TypedStorage(wrap_storage=source, dtype=self.dtype)
         if isinstance(source, rushlight.TypedStorage):
+            source._expect(self.dtype)
             source = source._values
         elif source is None:
             source = self.new_empty(0)

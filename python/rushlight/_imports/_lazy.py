@@ -21,7 +21,7 @@ MEMBERS = {
     "_core._rarities": "get_device is_inference is_nonzero is_same_size is_signed",
     "_core._script_object": "ScriptObject",
     "_core._settings": "set_default_tensor_type set_printoptions",
-    "_core._sparse_methods": "hspmm smm sspaddmm",
+    "_core._sparse_methods": "dsmm hspmm smm spmm sspaddmm",
     "_core._type_info": "finfo iinfo",
     "_explain.graphs": "graph",
     "_explain.memory": "explain",
@@ -39,6 +39,7 @@ MEMBERS = {
     "_python_ops._rare_ops": """
         _weight_norm chain_matmul convolution from_file lobpcg norm_except_dim
     """,
+    "_python_ops._segments": "_segment_reduce segment_reduce",
     "_python_ops._shapes": "broadcast_shapes einsum gradient nonzero tensordot",
     "_sparse._making": """
         sparse_compressed_tensor sparse_coo_tensor sparse_csc_tensor sparse_csr_tensor

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import warnings
 from typing import Any
 
 from rushlight import _C
@@ -22,6 +23,9 @@ def range(
     **options: Any,
 ) -> Tensor:
     """Like `arange`, but it includes `end`, and gives the default dtype even for integers."""
+    warnings.warn(
+        "range is deprecated, as it includes its end, unlike Python's; use arange", stacklevel=2
+    )
     if step == 0 or not 0 <= (steps := (end - start) / step) < math.inf:
         raise RuntimeError(f"range: steps of {step} do not lead from {start} to {end}")
     values = start + step * _C.arange(int(steps) + 1, dtype=_dtypes.float64, device="cpu")

@@ -21,6 +21,7 @@ from rushlight._sparse._entries import (
     serves,
 )
 from rushlight._sparse._making import blank, check_layout, entries_per_matrix
+from rushlight._sparse._whole_gradients import unchanged
 
 
 def _from_dense(input: Tensor, rank: int) -> Tensor:
@@ -63,12 +64,12 @@ def to_sparse(
         raise RuntimeError(f"to_sparse: the layout {layout} takes no blocksize")
     rank = input.ndim - (dense_dim or 0) if sparse_dim is None else sparse_dim
     if not is_sparse(input):
-        return in_layout(_from_dense(input, rank), layout)
+        return unchanged(input, lambda dense: in_layout(_from_dense(dense, rank), layout))
     if (sparse_dim, dense_dim) != (None, None) and rank != len(_C._sparse_indices(input)):
         raise RuntimeError(
             "to_sparse: cannot change the number of sparse dimensions; call to_dense() first"
         )
-    return in_layout(input, layout)
+    return input if layout is input.layout else unchanged(input, lambda x: in_layout(x, layout))
 
 
 @serves("to_sparse_csr")
@@ -97,18 +98,27 @@ def sparse_mask(input: Tensor, mask: Tensor) -> Tensor:
     return _C._sparse_like(mask, _C._sparse_values_at(input, mask))
 
 
+def _copied(input: Tensor) -> Tensor:
+    own = entries(input)
+    return make(own.indices.clone(), own.values.clone(), input.shape, own.form)
+
+
 @serves("clone")
 def clone(input: Tensor, *, memory_format: _types.memory_format | None = None) -> Tensor:
     if memory_format not in (None, _types.preserve_format):
         raise RuntimeError(f"clone: a sparse tensor cannot have the memory format {memory_format}")
-    own = entries(input)
-    return make(own.indices.clone(), own.values.clone(), input.shape, own.form)
+    return unchanged(input, _copied)
 
 
 def cast(input: Tensor, dtype: _types.dtype, device: Any = None) -> Tensor:
     # Rounding does not commute with adding up repeats.
     is_exact = dtype.is_floating_point or dtype.is_complex or dtype is input.dtype
-    return _C._sparse_to(input if is_exact else merged(input).model, device or input.device, dtype)
+    place = device or input.device
+    if dtype is input.dtype and place == input.device:
+        return input
+    return unchanged(
+        input, lambda x: _C._sparse_to(x if is_exact else merged(x).model, place, dtype)
+    )
 
 
 def _like(name: str) -> Any:

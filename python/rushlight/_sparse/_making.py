@@ -221,6 +221,11 @@ def _new_zeros(
     )
 
 
+@serves("new_tensor")
+def _new_tensor(input: Tensor, *args: Any, **keywords: Any) -> Tensor:
+    return _C._sparse_stored(input).new_tensor(*args, **keywords)
+
+
 @serves("zeros_like")
 def _zeros_like(input: Tensor, *, memory_format: object = None, **options: Any) -> Tensor:
     if (options.get("layout") or input.layout) is input.layout is not _types.strided:

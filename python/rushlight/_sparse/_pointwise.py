@@ -20,6 +20,7 @@ from rushlight._sparse._entries import (
     refuse,
     serves,
 )
+from rushlight._sparse._whole_gradients import linear
 
 _LINEAR = "neg negative positive conj conj_physical resolve_conj real imag deg2rad rad2deg"
 _KEEPING_ZERO = """
@@ -144,6 +145,12 @@ def mul(input: Any, other: Any) -> Tensor:
     if is_sparse(input) and is_sparse(other):
         return _intersection(input, other)
     sparse, factor = (input, other) if is_sparse(input) else (other, input)
+    if isinstance(factor, (int, float)):
+        return linear(sparse, lambda x: _times(x, factor), lambda grad: grad * factor)
+    return _times(sparse, factor)
+
+
+def _times(sparse: Tensor, factor: Any) -> Tensor:
     own = entries(sparse)
     if isinstance(factor, Tensor) and factor.ndim:
         if factor.ndim > sparse.ndim or any(
@@ -164,23 +171,14 @@ def _picked(dense: Tensor, indices: Tensor) -> Tensor:
 
 
 def in_place(op: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    """The in-place form of an op. The values stay in their memory, if the entries are the same."""
+    """The in-place form of an op. The values are replaced, as other tensors may share them."""
 
     def apply(input: Tensor, *args: Any, **keywords: Any) -> Tensor:
         if not is_sparse(input):
             raise RuntimeError(
                 "the result of this op is sparse, so a dense tensor cannot take it in place"
             )
-        result = op(input, *args, **keywords)
-        keeps_entries = _C._sparse_indices(result).is_set_to(_C._sparse_indices(input))
-        if (
-            keeps_entries
-            and result.dtype is input.dtype
-            and not (has_history(result) or has_history(input))
-        ):
-            values = _C._sparse_stored(input).copy_(_C._sparse_stored(result))
-            result = _C._sparse_like(result, values)
-        return assign(input, result)
+        return assign(input, op(input, *args, **keywords))
 
     return apply
 

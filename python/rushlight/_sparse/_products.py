@@ -8,7 +8,7 @@ from typing import Any
 from rushlight import _C
 from rushlight._core._tensor import Tensor
 from rushlight._sparse import _pointwise, _shapes
-from rushlight._sparse._conversion import in_layout
+from rushlight._sparse._conversion import cast, in_layout
 from rushlight._sparse._entries import (
     COO,
     CSR,
@@ -26,6 +26,8 @@ from rushlight._sparse._entries import (
 )
 from rushlight._sparse._making import compressed_indices
 from rushlight._sparse._reductions import total
+from rushlight._sparse._whole_gradients import linear, takes_whole_gradient
+from rushlight.amp import autocast_mode
 from rushlight.autograd.function import Function
 
 
@@ -34,8 +36,8 @@ def _mix(sparse: Tensor, dense: Tensor, transposed: bool) -> Tensor:
     return _C._sparse_mix(own.model, own.values, dense, transposed)
 
 
-class _ProductOfLeaf(Function):
-    """As in PyTorch, `mm` gives a sparse leaf the gradient that a dense one would get."""
+class _WholeProduct(Function):
+    """A product that gives the sparse operand the gradient that a dense one would get."""
 
     @staticmethod
     @unhooked
@@ -48,36 +50,20 @@ class _ProductOfLeaf(Function):
     @unhooked
     def backward(ctx: Any, *grad_outputs: Tensor) -> Any:
         (grad,), (sparse, dense) = grad_outputs, ctx.saved_tensors
-        whole = grad @ dense.mH
-        other = (
-            _mix(OPS["conj"](sparse), grad, not ctx.transposed) if ctx.needs_input_grad[1] else None
-        )
-        return whole.T if ctx.transposed else whole, other, None
-
-
-class _SumOfLeaf(Function):
-    """The same for `sum`."""
-
-    @staticmethod
-    @unhooked
-    def forward(ctx: Any, sparse: Tensor) -> Tensor:
-        ctx.shape = sparse.shape
-        return total(sparse)
-
-    @staticmethod
-    def backward(ctx: Any, *grad_outputs: Tensor) -> Any:
-        return grad_outputs[0].expand(ctx.shape)
-
-
-def _is_trained(tensor: Tensor) -> bool:
-    return tensor.requires_grad and tensor.is_leaf and _C.is_grad_enabled()
+        whole = other = None
+        if ctx.needs_input_grad[0] and _C._will_engine_execute_node(ctx.next_functions[0][0]):
+            whole = dense.conj() @ grad.T if ctx.transposed else grad @ dense.mH
+        if ctx.needs_input_grad[1]:
+            other = _mix(OPS["conj"](sparse), grad, not ctx.transposed)
+        return whole, other, None
 
 
 @serves("sum")
 def _sum(input: Tensor, *args: Any, **keywords: Any) -> Any:
-    if _is_trained(input) and not args and not keywords:
-        return _SumOfLeaf.apply(input)
-    return total(input, *args, **keywords)
+    if args or keywords:
+        return total(input, *args, **keywords)
+    shape = input.shape
+    return linear(input, total, lambda grad: grad.expand(shape))
 
 
 def _check_matrices(op: str, first: Tensor, second: Tensor) -> None:
@@ -104,14 +90,24 @@ def _of_sparse_matrices(first: Tensor, second: Tensor) -> Tensor:
     return _C._sparse_coalesce(make(indices, terms, (first.shape[0], second.shape[1]), form))
 
 
+def _autocast(operand: Tensor) -> Tensor:
+    place = operand.device.type
+    is_cast = operand.is_floating_point() and operand.element_size() < 8 and place != "meta"
+    if not (is_cast and autocast_mode.is_autocast_enabled(place)):
+        return operand
+    dtype = autocast_mode.get_autocast_dtype(place)
+    return cast(operand, dtype) if is_sparse(operand) else operand.to(dtype)
+
+
 def product(first: Tensor, second: Tensor, is_masked: bool = True) -> Tensor:
     """If `is_masked`, the gradient of a sparse operand has only its own entries."""
+    first, second = _autocast(first), _autocast(second)
     _check_matrices("mm", first, second)
     if is_sparse(first) == is_sparse(second):
         return _of_sparse_matrices(first, second) if is_sparse(first) else first @ second
     flipped = is_sparse(second)
     sparse, dense = (second, first.T) if flipped else (first, second)
-    multiply = _ProductOfLeaf.apply if not is_masked and _is_trained(sparse) else _mix
+    multiply = _WholeProduct.apply if not is_masked and takes_whole_gradient(sparse) else _mix
     result: Tensor = multiply(sparse, dense, flipped)
     return result.T.contiguous() if flipped else result
 
@@ -138,7 +134,7 @@ def reduced_product(sparse: Tensor, dense: Tensor, reduce: str) -> Tensor:
     )
 
 
-@serves("mm")
+@serves("mm dsmm spmm")
 def _mm(input: Tensor, mat2: Tensor) -> Tensor:
     return product(input, mat2, is_masked=False)
 

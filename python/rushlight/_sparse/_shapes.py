@@ -22,6 +22,7 @@ from rushlight._sparse._entries import (
     spans,
     wrap_dim,
 )
+from rushlight._sparse._whole_gradients import linear
 
 
 def _with(items: Sequence[int], place: int, *replacements: int) -> list[int]:
@@ -38,12 +39,15 @@ def permute(input: Tensor, *order: Any, dims: Any = None) -> Tensor:
         else order
     )
     moved = [wrap_dim("permute", dim, input.ndim) for dim in given]
+    back = sorted(range(len(moved)), key=moved.__getitem__)
+    return linear(input, lambda x: _permuted(x, moved), lambda grad: grad.permute(back))
+
+
+def _permuted(input: Tensor, moved: list[int]) -> Tensor:
     own = entries(input)
     rank, form = len(own.indices), own.form
     if sorted(moved) != list(range(input.ndim)):
-        raise RuntimeError(
-            f"permute: {list(given)} must name each of the {input.ndim} dimensions once"
-        )
+        raise RuntimeError(f"permute: {moved} must name each of the {input.ndim} dimensions once")
     if any(dim >= rank for dim in moved[:rank]):
         raise RuntimeError("permute: a sparse dimension cannot change places with a dense one")
     if form.layout is not COO and moved[:rank] == [*range(rank - 2), rank - 1, rank - 2]:

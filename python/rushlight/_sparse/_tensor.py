@@ -27,6 +27,7 @@ from rushlight._sparse._entries import (
     unhooked,
 )
 from rushlight._sparse._pointwise import in_place
+from rushlight._sparse._whole_gradients import unchanged
 
 # These look at no element, so the dense op serves.
 _DESCRIBING = frozenset(
@@ -135,10 +136,11 @@ class SparseTensor(Tensor):
         self._expect("is_coalesced", COO)
         return form_of(self).is_coalesced
 
+    @unhooked
     def coalesce(self) -> Tensor:
         """The same tensor with its entries in order, and repeats added up."""
         self._expect("coalesce", COO)
-        return _C._sparse_coalesce(self)
+        return self if form_of(self).is_coalesced else unchanged(self, _C._sparse_coalesce)
 
     @unhooked
     def _coalesced_(self, coalesced: bool) -> Tensor:

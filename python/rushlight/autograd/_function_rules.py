@@ -20,6 +20,10 @@ class VmapInfo(NamedTuple):
     randomness: str
 
 
+def is_inexact(value: object) -> bool:
+    return isinstance(value, Tensor) and (value.is_floating_point() or value.is_complex())
+
+
 def apply_vmap_rule(function: Any, args: tuple[Any, ...], level: object) -> Any:
     """Gives the rule all the lanes of one level as rows, and makes lanes of the rows it returns."""
 
@@ -55,7 +59,7 @@ def _refusal(ctx: Any) -> NotImplementedError:
     )
 
 
-def _probe_like(blank: Tensor) -> Tensor:
+def probe_like(blank: Tensor) -> Tensor:
     """Values between 0.5 and 1.5 with no pattern, which take nothing from the random stream."""
     steps = _C.arange(blank.numel(), dtype=_C.get_default_dtype(), device=blank.device)
     return (steps.mul_(0.618034).frac_() + 0.5).to(blank.dtype).view(blank.shape)
@@ -86,12 +90,7 @@ def jvp_by_backward(ctx: Any, tangents: Sequence[Any], blanks: Sequence[Any]) ->
         raise _refusal(ctx)
     records = _C.is_grad_enabled()
     with inference_mode(False):
-        seeds = [
-            _probe_like(y).requires_grad_()
-            if y is not None and (y.is_floating_point() or y.is_complex())
-            else y
-            for y in blanks
-        ]
+        seeds = [probe_like(y).requires_grad_() if is_inexact(y) else y for y in blanks]
         returned = ctx._run_backward(tuple(seeds))
     grads = returned if isinstance(returned, tuple) else (returned,)
     pairs = [

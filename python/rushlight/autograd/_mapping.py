@@ -45,36 +45,37 @@ def _left(result: Any, level: object) -> Any:
     return Whole(rows[0])
 
 
-def _write_back(arguments: Sequence[Tensor], lanes: Sequence[Tensor], level: object) -> None:
-    written = {
-        id(own): (x, own)
-        for x, own in zip(arguments, lanes, strict=True)
-        if _C._has_left_its_rows(own)
-    }
-    for x, _ in written.values():
-        if any(other is not x and _C.shares_memory(x, other) for other in arguments):
+def _write_back(arguments: Sequence[Tensor], writes: Sequence[tuple[Tensor, int, Tensor]]) -> None:
+    """Each write is an argument, its version when the function began, and its first rows now."""
+    for x, version, _ in writes:
+        if x._version != version or any(y is not x and _C.shares_memory(x, y) for y in arguments):
             raise RuntimeError(
-                "vmap: the function writes to an argument that shares memory with another;"
-                " clone() one of them"
+                "vmap: the function writes to an argument, and also reaches the same memory by"
+                " another name; clone() one of them"
             )
-    for x, own in written.values():
-        rows = _C._leave_lanes(own, level)
+    for x, _, rows in writes:
         x[: len(rows)].copy_(rows)
 
 
 def _at_once(
-    function: RowFunction, arguments: Sequence[Tensor], randomness: str
+    function: RowFunction, arguments: Sequence[Tensor], randomness: str, is_empty: bool = False
 ) -> tuple[int, list[Any]]:
     """How many of the first rows were done, which is all of them or one, and their results."""
-    level = _C._begin_vmap(len(arguments[0]), RANDOMNESS.index(randomness))
+    level = _C._begin_vmap(len(arguments[0]), RANDOMNESS.index(randomness), is_empty)
+    writes = []
     try:
-        entered = {id(x): _C._enter_lanes(x, level) for x in arguments}
-        lanes = [entered[id(x)] for x in arguments]
-        results = [_left(result, level) for result in function(lanes)]
-        _write_back(arguments, lanes, level)
+        entered = {id(x): (x, x._version, _C._enter_lanes(x, level, True)) for x in arguments}
+        try:
+            returned = function([entered[id(x)][2] for x in arguments])
+        finally:
+            for x, version, lanes in entered.values():
+                if _C._has_left_its_rows(lanes):
+                    writes.append((x, version, _C._leave_lanes(lanes, level)))
+        results = [_left(result, level) for result in returned]
         return _C._describe_level(level)[0], results
     finally:
         _C._end_vmap(level)
+        _write_back(arguments, writes)
 
 
 def _alone(function: RowFunction, row: list[Tensor]) -> list[Any]:
@@ -131,7 +132,8 @@ def over_rows(
     """The function's results for each row of the arguments, stacked."""
     size = len(arguments[0])
     if size == 0:  # the function still runs once, to show the shapes of its results
-        results = _alone(function, [x.sum(0, dtype=x.dtype) for x in arguments])
+        blanks = [_C.stack([x.sum(0, dtype=x.dtype)] * 2) for x in arguments]
+        _, results = _at_once(function, blanks, randomness, is_empty=True)
         return [x[:0] if isinstance(x, Tensor) else x for x in results]
     streams = _Streams(arguments) if randomness == "same" else None
     step = min(chunk_size or size, size)

@@ -48,9 +48,7 @@ class FunctionCtx:
     @property
     def saved_tensors(self) -> tuple[Any, ...]:
         """What `save_for_backward` was given, or inside `jvp`, `save_for_forward`."""
-        if self._is_in_jvp and self._for_forward is not None:
-            return self._for_forward
-        return self._saved_for_backward
+        return (self._for_forward or ()) if self._is_in_jvp else self._saved_for_backward
 
     def save_for_backward(self, *tensors: Tensor | None) -> None:
         """Keep tensors for `saved_tensors`, which checks that they are not changed meanwhile."""
@@ -107,7 +105,7 @@ class BackwardCFunction(_C._FunctionBase, FunctionCtx):
         if function.jvp is Function.jvp:
             return _function_rules.jvp_by_backward(self, given, blanks)
         for i, arg in enumerate(self._dual_args if self._materialize_grads else ()):
-            if given[i] is None and isinstance(arg, Tensor):
+            if given[i] is None and _function_rules.is_inexact(arg):
                 given[i] = _C.zeros_like(arg)
         self._is_in_jvp = True
         try:
@@ -156,7 +154,9 @@ class Function(_C._FunctionBase, FunctionCtx, metaclass=FunctionMeta):
     @staticmethod
     def backward(ctx: Any, *grad_outputs: Any) -> Any:
         """Map one gradient per output to one per argument of `forward`, or None in its place."""
-        raise NotImplementedError(f"{ctx._forward_cls.__name__} must implement backward")
+        raise NotImplementedError(
+            f"{ctx._forward_cls.__name__} must implement either the backward or the vjp method"
+        )
 
     vjp = backward
 

@@ -89,6 +89,8 @@ class _Call:
         """The last backward pass, which is recorded only if the caller asked."""
         grads = pull_back(outputs, inputs, vectors, self._create_graph)
         self._check(grads)
+        if self._create_graph:
+            self._check([g if g is not None and g.requires_grad else None for g in grads])
         return or_zeros(grads, inputs)
 
     def _recorded_pull(
@@ -129,6 +131,8 @@ class _Call:
                 output, self.inputs, self._create_graph, None if vectorize else 1
             )
             self._check(blocks)
+            if self._create_graph:
+                self._check([b if b is not None and b.requires_grad else None for b in blocks])
             found.append(self._finish(or_zero_blocks(blocks, output, self.inputs), self._given))
         return found
 
@@ -140,14 +144,14 @@ class _Call:
             raise RuntimeError(f"{self._name}: the outputs must be real; use view_as_real()")
 
 
-def _is_forward(name: str, strategy: str, strict: bool) -> bool:
+def _is_forward(name: str, strategy: str, strict: bool, vectorize: bool) -> bool:
     if strategy not in ("reverse-mode", "forward-mode"):
         raise AssertionError(
             f"{name}: the strategy is 'reverse-mode' or 'forward-mode', not {strategy!r}"
         )
-    if strict and strategy == "forward-mode":
+    if strict and (vectorize or strategy == "forward-mode"):
         raise RuntimeError(
-            f"{name}: strict=True and the strategy 'forward-mode' are not supported together"
+            f"{name}: strict and vectorize, or forward mode, are not supported together"
         )
     return strategy == "forward-mode"
 
@@ -229,7 +233,7 @@ def jacobian(
     strategy: str = "reverse-mode",
 ) -> Any:
     """The Jacobian, shaped as the output and then the input. `vectorize` takes one pass."""
-    if _is_forward("jacobian", strategy, strict):
+    if _is_forward("jacobian", strategy, strict, vectorize):
         return _forward_jacobian("jacobian", func, inputs, create_graph)
     return _Call("jacobian", func, inputs, create_graph, strict).jacobian(vectorize)
 
@@ -249,7 +253,7 @@ def hessian(
         tracked = [x if x.requires_grad else x.requires_grad_() for x in duals]
         return _nested_as(inputs, _Call("hessian", func, tuple(tracked), True, False).gradient())
 
-    if _is_forward("hessian", outer_jacobian_strategy, strict):
+    if _is_forward("hessian", outer_jacobian_strategy, strict, vectorize):
         return _forward_jacobian("hessian", gradient, inputs, create_graph)
     call = _Call("hessian", func, inputs, create_graph, strict)
     return _nested_as(inputs, call.jacobians(call.gradient(), vectorize))

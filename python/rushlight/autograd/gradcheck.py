@@ -13,10 +13,11 @@ from functools import partial
 from typing import Any
 
 from rushlight import _C
-from rushlight._core import _dtypes, _tree
+from rushlight._core import _dtypes, _tree, _types
 from rushlight._core._grad_mode import enable_grad
 from rushlight._core._tensor import Tensor
 from rushlight.autograd import forward_ad
+from rushlight.autograd._function_rules import is_inexact
 from rushlight.autograd._jacobians import or_zeros, pull_back, unit_like
 from rushlight.autograd._mapping import over_rows
 from rushlight.autograd.function import Function
@@ -30,10 +31,6 @@ class GradcheckError(RuntimeError):
 
 def _as_tuple(value: Any) -> tuple[Any, ...]:
     return tuple(value) if isinstance(value, (tuple, list)) else (value,)
-
-
-def _is_inexact(value: object) -> bool:
-    return isinstance(value, Tensor) and (value.is_floating_point() or value.is_complex())
 
 
 def _variables(inputs: Sequence[Any]) -> list[Tensor]:
@@ -67,6 +64,19 @@ def _directions(model: Tensor, fast: bool, seed: int) -> Iterator[Tensor]:
             yield unit_like(model, position, unit)
 
 
+def _is_sparse(x: Tensor) -> bool:
+    return x.layout is not _types.strided
+
+
+def _moving_part(x: Tensor, direction: Tensor, masked: bool) -> Tensor:
+    """The direction in the form of `x`. If `masked`, a sparse tensor moves only at its entries."""
+    if not _is_sparse(x):
+        return direction
+    if masked:
+        return direction.sparse_mask(_C._sparse_coalesce(x.detach()))
+    return direction.to_sparse(layout=x.layout, dense_dim=x.dense_dim())
+
+
 def _differences(
     evaluate: Callable[[], list[Tensor]], x: Tensor, direction: Tensor, eps: float
 ) -> list[Tensor]:
@@ -79,16 +89,21 @@ def _differences(
             sides.append([_components(output) for output in evaluate()])
     finally:
         x.data.copy_(original)
+    if [y.shape for y in sides[0]] != [y.shape for y in sides[1]]:
+        raise AssertionError("gradcheck: the shapes of the outputs depend on the inputs' values")
     return [(above - below) / (2 * eps) for above, below in zip(*sides, strict=True)]
 
 
-def _analytical(output: Tensor, variables: list[Tensor], fast: bool) -> list[Tensor]:
+def _analytical(output: Tensor, variables: list[Tensor], fast: bool, masked: bool) -> list[Tensor]:
     """For each variable, a matrix with a row per direction of the output."""
     rows = [
         or_zeros(pull_back([output], variables, [direction]), variables)
         for direction in _directions(output, fast, seed=0)
     ]
-    return [_matrix([_components(row[i]) for row in rows], x) for i, x in enumerate(variables)]
+    return [
+        _matrix([_components(_moving_part(x, row[i].to_dense(), masked)) for row in rows], x)
+        for i, x in enumerate(variables)
+    ]
 
 
 class _DropGradient(Function):
@@ -106,7 +121,7 @@ def _check_no_gradient_gives_none(
 ) -> None:
     roots = [_DropGradient.apply(y) if undefined else y for y in outputs]
     grads = pull_back(roots, variables, [_C.zeros_like(y) for y in outputs])
-    if any(grad is not None and (grad != 0).any() for grad in grads):
+    if any(grad is not None and (grad.to_dense() != 0).any() for grad in grads):
         raise GradcheckError(
             "gradcheck: backward not multiplied by grad_output: it gave more than zeros for"
             f" gradients that were {'undefined' if undefined else 'zero'}"
@@ -117,7 +132,9 @@ def _check_inputs(variables: list[Tensor]) -> None:
     if not variables:
         raise ValueError("gradcheck: at least one input must require a gradient")
     for number, x in enumerate(variables):
-        if any(n > 1 and step == 0 for n, step in zip(x.shape, x.stride(), strict=True)):
+        if not _is_sparse(x) and any(
+            n > 1 and step == 0 for n, step in zip(x.shape, x.stride(), strict=True)
+        ):
             raise RuntimeError(f"gradcheck: input {number} has a stride of 0; call contiguous()")
         if x.dtype not in (_dtypes.float64, _dtypes.complex128):
             warnings.warn(
@@ -133,14 +150,18 @@ def _check_jacobians(
     eps: float,
     tolerances: tuple[float, float, float],
     fast: bool,
+    masked: bool,
 ) -> None:
     rtol, atol, nondet_tol = tolerances
     slopes = [
-        [_differences(evaluate, x, direction, eps) for direction in _directions(x, fast, seed=1)]
+        [
+            _differences(evaluate, x, _moving_part(x, direction, masked), eps)
+            for direction in _directions(x, fast, seed=1)
+        ]
         for x in variables
     ]
     for i, output in enumerate(evaluate()):
-        first, second = (_analytical(output, variables, fast) for _ in range(2))
+        first, second = (_analytical(output, variables, fast, masked) for _ in range(2))
         for j, x in enumerate(variables):
             numerical = _matrix([row[i] for row in slopes[j]], output)
             analytical = first[j].t()
@@ -166,7 +187,7 @@ def _push(
     with forward_ad.dual_level():
         dual = forward_ad.make_dual(x.clone(), direction)
         result = func(*_tree.mapped(lambda leaf: dual if leaf is x else leaf, tuple(args)))
-        return forward_ad._tangents_of([y for y in _as_tuple(result) if _is_inexact(y)])
+        return forward_ad._tangents_of([y for y in _as_tuple(result) if is_inexact(y)])
 
 
 def _pull(output: Tensor, variables: list[Tensor], direction: Tensor) -> Sequence[Tensor]:
@@ -217,12 +238,14 @@ def gradcheck(
     check_forward_ad: bool = False,
     check_backward_ad: bool = True,
     fast_mode: bool = False,
+    masked: bool | None = None,
 ) -> bool:
     """Whether the gradients of `func(*inputs)` match central differences with the step `eps`.
 
     The inputs that require grad should have double precision. Two backward passes may differ by
     `nondet_tol`. `fast_mode` checks one random direction, not every element. Gradients always
-    have their input's dtype, so that check always holds.
+    have their input's dtype, so that check always holds. With `masked`, a sparse input is
+    checked only at its entries.
     """
     if not (check_forward_ad or check_backward_ad):
         raise AssertionError(
@@ -237,7 +260,7 @@ def gradcheck(
     _check_inputs(variables)
 
     def evaluate() -> list[Tensor]:
-        return [y for y in _as_tuple(func(*args)) if _is_inexact(y)]
+        return [y for y in _as_tuple(func(*args)) if is_inexact(y)]
 
     # Constant outputs are checked only if there is nothing else, as they may be marked so.
     checked = [i for i, y in enumerate(evaluate()) if y.requires_grad]
@@ -248,7 +271,9 @@ def gradcheck(
 
     try:
         if check_backward_ad:
-            _check_jacobians(evaluate_checked, variables, eps, (rtol, atol, nondet_tol), fast_mode)
+            _check_jacobians(
+                evaluate_checked, variables, eps, (rtol, atol, nondet_tol), fast_mode, bool(masked)
+            )
             for undefined in (False, True) if check_undefined_grad else (False,):
                 _check_no_gradient_gives_none(evaluate_checked(), variables, undefined)
         if check_forward_ad:

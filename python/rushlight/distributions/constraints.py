@@ -65,11 +65,23 @@ class Constraint:
 class _Dependent(Constraint):
     """Stands for a set that depends on a distribution's parameters."""
 
-    def __init__(self, *, is_discrete: bool = False, event_dim: int = 0) -> None:
-        self.is_discrete, self.event_dim = is_discrete, event_dim
+    def __init__(
+        self, *, is_discrete: Any = NotImplemented, event_dim: Any = NotImplemented
+    ) -> None:
+        self._known = {"is_discrete": is_discrete, "event_dim": event_dim}
+
+    def _look_up(self, name: str) -> Any:
+        if self._known[name] is NotImplemented:
+            raise NotImplementedError(
+                f"{name} depends on the parameters; ask an instance's own constraint"
+            )
+        return self._known[name]
+
+    is_discrete: Any = property(lambda self: self._look_up("is_discrete"), doc="If it is known.")
+    event_dim: Any = property(lambda self: self._look_up("event_dim"), doc="If it is known.")
 
     def __call__(self, **attributes: Any) -> _Dependent:
-        return _Dependent(**vars(self) | attributes)
+        return _Dependent(**self._known | attributes)
 
     def check(self, value: Tensor) -> Tensor:
         raise ValueError("a dependent constraint cannot be checked; ask an instance for its own")
@@ -83,7 +95,7 @@ class _DependentProperty(property, _Dependent):
         _Dependent.__init__(self, **attributes)
 
     def __call__(self, fn: Callable[[Any], Constraint]) -> _DependentProperty:  # type: ignore[override]
-        return _DependentProperty(fn, is_discrete=self.is_discrete, event_dim=self.event_dim)
+        return _DependentProperty(fn, **self._known)
 
 
 def is_dependent(constraint: Constraint) -> bool:

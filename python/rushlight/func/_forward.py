@@ -8,8 +8,10 @@ from typing import Any
 
 from rushlight import _C
 from rushlight._core import _tree
+from rushlight._core._grad_mode import inference_mode, set_grad_enabled
 from rushlight._core._tensor import Tensor
 from rushlight.autograd import forward_ad
+from rushlight.autograd._function_rules import probe_like
 from rushlight.autograd._jacobians import jacobian_columns
 from rushlight.autograd._mapping import Whole
 from rushlight.func._derivatives import choose, jacrev, split_aux, vjp
@@ -35,7 +37,8 @@ def _push(
     strict: bool = False,
 ) -> tuple[Any, list[Tensor], Any]:
     """What `function(primals)` returns, the tangent of each of its tensors, and any `aux`."""
-    with forward_ad.dual_level():
+    records = _C.is_grad_enabled()
+    with inference_mode(False), set_grad_enabled(records), forward_ad.dual_level():
         # Copies, so that the function may write to its arguments.
         copies = [x.clone() for x in _tensors_in(name, primals)]
         duals = _tree.filled(primals, map(forward_ad.make_dual, copies, tangents))
@@ -99,16 +102,24 @@ def hessian(func: _Function, argnums: _Argnums = 0) -> _Function:
 
 
 def linearize(func: _Function, *primals: Any) -> tuple[Any, _Function]:
-    """`func(*primals)`, and a function that multiplies its Jacobian by tangents without calling it."""
+    """`func(*primals)`, and a function that multiplies its Jacobian by tangents.
+
+    That calls `func` again only if autograd cannot follow the tangents, as under `no_grad`.
+    """
+    point = _tree.mapped(_C.clone, primals)
 
     def push(*tangents: Any) -> tuple[Any, Any]:
-        return jvp(func, primals, tangents)[::-1]
+        return jvp(func, point, tangents)[::-1]
 
     # Both `push` and its transpose are linear, so transposing twice records `push` itself.
-    zeros, transposed, result = vjp(push, *_tree.mapped(_C.zeros_like, primals), has_aux=True)
-    _, pushed = vjp(transposed, _tree.mapped(_C.zeros_like, zeros))
+    probes = _tree.mapped(probe_like, point)
+    wanted, transposed, result = vjp(push, *probes, has_aux=True)
+    _, recorded = vjp(transposed, _tree.mapped(_C.zeros_like, wanted))
+    pairs = zip(_tree.leaves(recorded(probes)), _tree.leaves(wanted), strict=True)
+    is_whole = all((a - b).norm() <= 1e-4 * b.norm() for a, b in pairs)
 
     def multiply(*tangents: Any) -> Any:
-        return pushed(_tree.filled(primals, _tangents_for("linearize", primals, tangents)))[0]
+        vectors = _tree.filled(point, _tangents_for("linearize", point, tangents))
+        return (recorded(vectors) if is_whole else push(*vectors))[0]
 
     return result, multiply

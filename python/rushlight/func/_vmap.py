@@ -40,6 +40,16 @@ def _to_stack(value: Any, dim: int | None) -> Any:
     return value
 
 
+def _leaves_as_in(first: Any, later: Any) -> list[Any]:
+    """The leaves of a later slice's result, in the order of the first one's."""
+    found = _tree.spread(later, first)
+    if found is None or len(found) != len(_tree.leaves(later)):
+        raise ValueError(
+            "vmap: the function's results for two slices are nested differently, or have other keys"
+        )
+    return found
+
+
 def _placed(stacked: Any, dim: int | None) -> Any:
     return stacked.value if dim is None else stacked.movedim(0, dim) if dim else stacked
 
@@ -79,13 +89,16 @@ def vmap(
                 f" mapped dimension, but the sizes are {sorted(sizes)}"
             )
         form: Any = None
-        places: list[int | None] = []
+        places: Any = None
 
         def call(slices: list[Tensor]) -> list[Any]:
             nonlocal form, places
             rest = iter(slices)
             given = [x if dim is None else next(rest) for x, dim in zip(leaves, dims, strict=True)]
-            form = func(*_tree.filled(args, given), **keywords)
+            result = func(*_tree.filled(args, given), **keywords)
+            if places is not None:
+                return list(map(_to_stack, _leaves_as_in(form, result), places))
+            form = result
             lone = isinstance(form, Tensor) and isinstance(out_dims, tuple) and len(out_dims) == 1
             places = _dims_for("out_dims", out_dims[0] if lone else out_dims, form)
             return list(map(_to_stack, _tree.leaves(form), places))

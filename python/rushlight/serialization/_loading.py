@@ -66,7 +66,8 @@ class _Storages:
             return _C.empty(0, device=target).device
         except RuntimeError as error:
             raise self._archive.error(
-                f"Attempting to deserialize object on {target}, which cannot be used ({error});"
+                f"Attempting to deserialize object on a {str(target).partition(':')[0].upper()} device,"
+                f" {target}, which cannot be used ({error});"
                 " pass map_location='cpu'"
             ) from None
 

@@ -6,6 +6,7 @@
 #include "core/lanes.h"
 #include "core/mismatch.h"
 #include "ops/quantized/quantized.h"
+#include "ops/sparse/sparse.h"
 #include "ops/support/common.h"
 #include "ops/table.h"
 
@@ -109,6 +110,11 @@ Tensor Tensor::to(Device device, DType dtype, bool copy, MemoryFormat format) co
   Backend& backend = backend_for(device);
   const bool in_format = format == preserve_format || format == suggested_format(geometry());
   if (!copy && dtype == this->dtype() && &backend == &backend_of(*this) && in_format) return *this;
+  if (is_sparse(*this)) {
+    const Tensor moved = sparse::to(*this, device, dtype);
+    return copy ? sparse::map_values(moved, [](const Tensor& values) { return values.clone(); })
+                : moved;
+  }
   Tensor result = allocate("to", backend, geometry_like("to", *this, format), dtype);
   transfer(result, *this);
   // The engine casts and moves every gradient to match its tensor.

@@ -1,8 +1,11 @@
 #include "ops/index/along.h"
 
+#include <rushlight/shapes.h>
+
 #include <cmath>
 
 #include "ops/index/wide_totals.h"
+#include "ops/lanes/lanes.h"
 #include "ops/support/blocks.h"
 #include "ops/support/checks.h"
 
@@ -207,7 +210,13 @@ Tensor take_along(const Tensor& input, const Along& along) {
   if (!should_record(input)) return result;
   attach(result, along_node(along, edges_of(input), [](Backward& pass, const Along& saved) {
            pass.give(0, zeros(input_shape(pass), pass.grad().options()));
-           put_along(pass.input_grads[0], saved, pass.grad(), Reduction::Sum);
+           Tensor grad = pass.grad();
+           Tensor index = saved.index;
+           if (stack_summed_lanes(pass, 0, grad, index)) {
+             for (Tensor* rows : {&grad, &index})
+               *rows = flatten(movedim(*rows, 0, saved.dim), saved.dim, saved.dim + 1);
+           }
+           put_along(pass.input_grads[0], with_index(saved, index), grad, Reduction::Sum);
          }));
   return result;
 }

@@ -1,7 +1,10 @@
 // Reading and writing by index tensors.
+#include "core/levels.h"
 #include "ops/index/along.h"
 #include "ops/index/selection.h"
 #include "ops/quantized/quantized.h"
+#include "ops/sparse/sparse.h"
+#include "ops/support/dims.h"
 #include "ops/support/shapes.h"
 
 namespace rushlight {
@@ -106,6 +109,29 @@ Tensor flat_index(const char* op, const Tensor& input, const Tensor& index) {
   if (index.dtype() != int64)
     fail(op, ": the index must be int64, not ", index.dtype(), "; convert with long()");
   return checked_index(op, input, index);
+}
+
+// The gradient has an entry for each element of the index.
+Tensor gather_sparsely(const Tensor& input, int64_t dim, const Tensor& index) {
+  if (!should_record(input) || is_batching()) return gather(input, dim, index);
+  Tensor result = gather(input.detach(), dim, index).detach();
+  const int64_t axis = wrap_dim("gather", dim, input.dim());
+  Ref<Node> node = make_node("GatherBackward0", edges_of(input), [axis](Backward& pass) {
+    const Tensor places = atleast_1d(pass.saved(0));
+    const IntList shape = input_shape(pass);
+    const Tensor indices = empty(joined(shape.rank(), places.shape()), {int64, places.device()});
+    for (int64_t d = 0; d < shape.rank(); ++d) {
+      const Tensor own = arange(places.size(d), indices.options());
+      indices[d].copy_(d == axis ? places
+                                 : view(own, joined(own.numel(), Dims(places.dim() - 1 - d, 1))));
+    }
+    const sparse::Pattern pattern{shape.copy(), view(indices, {shape.rank(), places.numel()})};
+    pass.give(0,
+              sparse::make(std::make_shared<const sparse::Pattern>(pattern), flatten(pass.grad())));
+  });
+  node->save(index);
+  attach(result, std::move(node));
+  return result;
 }
 
 }  // namespace
@@ -280,8 +306,7 @@ void register_gather(OpTable& table) {
   table.add(
       "gather(input, dim, index, *, sparse_grad=False)",
       [](const Tensor& input, int64_t dim, const Tensor& index, bool sparse_grad, Into into) {
-        if (sparse_grad) fail<NotImplementedError>("gather: sparse_grad=True is not supported");
-        return deliver("gather", gather(input, dim, index), into);
+        return deliver("gather", (sparse_grad ? gather_sparsely : gather)(input, dim, index), into);
       },
       kEverywhere, "For dim 1 of a matrix, result[i][j] = input[i][index[i][j]].");
   table.add("take_along_dim(input, indices, dim=None)", take_along_dim, kEverywhere,

@@ -1,7 +1,10 @@
 #include "ops/index/selection.h"
 
+#include <rushlight/shapes.h>
+
 #include "core/mismatch.h"
 #include "ops/index/wide_totals.h"
+#include "ops/lanes/lanes.h"
 #include "ops/quantized/quantized.h"
 #include "ops/support/blocks.h"
 #include "ops/support/dims.h"
@@ -183,6 +186,21 @@ Ref<Node> selection_node(const char* name, Edges&& edges, const Selectors& selec
   return node;
 }
 
+void differentiate_selection(Backward& pass, Selectors selectors) {
+  Tensor grad = pass.grad();
+  // The lanes of a `vmap` that share a table are one more dimension of the index.
+  if (auto& [dim, index] = selectors[0];
+      pass.reopened != nullptr && selectors.size() == 1 && !is_mask(selectors[0])) {
+    const Dims shape = index.geometry().sizes;
+    if (stack_summed_lanes(pass, 0, grad, index)) {
+      index = reshape(index, joined(index.size(0), shape));
+      grad = movedim(grad, 0, dim);
+    }
+  }
+  pass.give(0, zeros(input_shape(pass), grad.options()));
+  put_selected(pass.input_grads[0], selectors, grad, true);
+}
+
 }  // namespace
 
 Tensor take_selected(const Tensor& input, const Selectors& selectors) {
@@ -197,11 +215,7 @@ Tensor take_selected(const Tensor& input, const Selectors& selectors) {
   });
   if (!should_record(input)) return result;
   attach(result, selection_node("IndexBackward0", edges_of(input), selectors, nullptr,
-                                [](Backward& pass, const Selectors& saved) {
-                                  Tensor grad = zeros(input_shape(pass), pass.grad().options());
-                                  put_selected(grad, saved, pass.grad(), true);
-                                  pass.give(0, std::move(grad));
-                                }));
+                                differentiate_selection));
   return result;
 }
 

@@ -1,4 +1,5 @@
 // Subscripts. Integers, slices and new axes make a view; tensors then select from that view.
+#include "core/host.h"
 #include "core/lanes.h"
 #include "ops/index/selection.h"
 #include "ops/support/common.h"
@@ -45,8 +46,8 @@ class Subscript {
   Subscript(const Geometry& source, Indices indices) : source_(source) {
     const int64_t used = dims_used(indices);
     if (used > std::ssize(source.sizes)) {
-      fail<IndexError>("index: too many indices for tensor of dimension ", source.sizes.size(),
-                       " (shape ", source.sizes, "): got ", used,
+      fail<IndexError>("invalid index: too many indices for tensor of dimension ",
+                       source.sizes.size(), " (shape ", source.sizes, "): got ", used,
                        source.sizes.empty() ? "; use item() to read a 0-d tensor" : "");
     }
     geometry.offset = source.offset;
@@ -126,6 +127,11 @@ class Subscript {
       fail<IndexError>("index: The shape of the mask ", index.shape(),
                        " does not match the shape of the indexed tensor ", source_.sizes,
                        " from dimension ", dim_, " on");
+    }
+    if (index.dtype() == uint8) {
+      warn(
+          "index: a uint8 tensor is taken as a mask, not as positions, which is deprecated; "
+          "convert it with bool() or long()");
     }
     selectors.push_back({std::ssize(geometry.sizes), masks ? index.bool_() : index});
     keep(masks ? index.dim() : 1);

@@ -117,7 +117,7 @@ void register_activations(OpTable& table) {
   table.add("_nn_hardsigmoid(input)", hardsigmoid, kWithInPlace, "x / 6 + 1 / 2, within [0, 1].");
   table.add("hardshrink(input, lambd=0.5)", hardshrink, kBoth,
             "Replaces the elements within lambd of zero by zero.");
-  table.add("_nn_softshrink(input, lambd=0.5)", softshrink, kFunction,
+  table.add("_nn_softshrink(input, lambd=0.5)", softshrink, kFactory,
             "Moves each element toward zero by up to lambd.");
   table.add("threshold(input, threshold, value)", threshold, kWithInPlace,
             "Replaces the elements up to the threshold by value.");

@@ -5,6 +5,7 @@
 #include <rushlight/sorting.h>
 #include <rushlight/statistics.h>
 
+#include "ops/lanes/lanes.h"
 #include "ops/sparse/sparse.h"
 
 namespace rushlight::functional {
@@ -29,7 +30,8 @@ Tensor weight_grad(IntList shape, const Tensor& grad, const Tensor& rows,
     each = widened(each) / unsqueeze(take(bincount(flat), flat), 1);
   }
   // The lanes of a `vmap` could not share the entries.
-  if (is_sparse && !is_batching()) return sparse_grad(shape, each, flatten(rows), padding);
+  if (is_sparse && !has_lanes(rows.untyped_storage()) && !has_lanes(each.untyped_storage()))
+    return sparse_grad(shape, each, flatten(rows), padding);
   Tensor total = zeros(shape, each.options());
   put_along(total, whole_rows(rows, shape[1]), each, Reduction::Sum);
   if (padding) select(total, 0, *padding).zero_();
@@ -48,7 +50,10 @@ Tensor look_up(const Tensor& input, const Tensor& weight, std::optional<int64_t>
       alias(take_along(alias(weight), along), contiguous_geometry(joined(input.shape(), width)));
   if (!should_record(weight)) return result;
   Ref<Node> node = make_node("EmbeddingBackward0", edges_of(weight), [=](Backward& pass) {
-    pass.give(0, weight_grad(input_shape(pass), pass.grad(), pass.saved(0), padding,
+    Tensor grad = pass.grad();
+    Tensor looked_up = unsqueeze(pass.saved(0), -1);
+    if (!scale_grad_by_freq) stack_summed_lanes(pass, 0, grad, looked_up);
+    pass.give(0, weight_grad(input_shape(pass), grad, looked_up.contiguous(), padding,
                              scale_grad_by_freq, is_sparse));
   });
   node->save(rows);

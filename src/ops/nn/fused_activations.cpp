@@ -258,9 +258,9 @@ void register_fused_activations(OpTable& table) {
             kFunction | kInPlaceFunction, "A leaky_relu with random slopes, or with their mean.");
   table.add("_nn_gelu(input, approximate='none')", gelu, kFunction,
             "x times the normal distribution function of x.");
-  table.add("_nn_softplus(input, beta=1.0, threshold=20.0)", softplus, kFunction | kFloatOnGpu,
+  table.add("_nn_softplus(input, beta=1.0, threshold=20.0)", softplus, kFactory | kFloatOnGpu,
             "log(1 + exp(beta * x)) / beta.");
-  table.add("_nn_logsigmoid(input)", logsigmoid, kFunction, "log(sigmoid(x)), without underflow.");
+  table.add("_nn_logsigmoid(input)", logsigmoid, kFactory, "log(sigmoid(x)), without underflow.");
   table.add("_nn_hardtanh(input, min_val=-1.0, max_val=1.0)", hardtanh,
             kFunction | kInPlaceFunction, "Limits x to a range.");
 }

@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "core/fused.h"
+#include "core/lanes.h"
 #include "ops/support/common.h"
 
 namespace rushlight::sparse {
@@ -95,6 +96,7 @@ Tensor assemble(SharedPattern pattern, const Tensor& values) {
       [](void* context, std::byte*, int64_t) noexcept { delete static_cast<Parts*>(context); },
       parts.get());
   std::ignore = parts.release();
+  mark_born_inside(*storage);
   return make_tensor(std::move(storage), std::move(geometry), values.dtype());
 }
 
@@ -103,6 +105,8 @@ SharedPattern pattern_of(const Tensor& sparse) { return parts_of(sparse).pattern
 Tensor stored_values(const Tensor& sparse) { return alias(parts_of(sparse).values); }
 
 void assign(const Tensor& target, const Tensor& source) {
+  Levels levels = levels_of(parts_of(source).values);
+  confine_levels(target.untyped_storage(), levels);
   Ref<Node> node;
   if (should_record(target, source)) {
     check_recordable_write("copy_", target);

@@ -45,8 +45,11 @@ def _pool(
     name = f"fractional_max_pool{rank}d"
     if output_size is None and ratio is None:
         raise ValueError(f"{name}: give an output_size or an output_ratio")
-    if input.ndim - rank not in (1, 2):
-        raise RuntimeError(f"{name}: needs {rank + 1} or {rank + 2} dimensions, not {input.ndim}")
+    if input.ndim - rank not in (1, 2) or 0 in input.shape[-rank - 1 :]:
+        raise RuntimeError(
+            f"{name}: Expected input of {rank + 1} or {rank + 2} dimensions, in which only the batch"
+            f" may be empty, not the shape {list(input.shape)}"
+        )
     planes, sides, kernel = input.shape[:-rank], input.shape[-rank:], _each(kernel_size, rank)
     if output_size is None:
         output_size = [
@@ -59,6 +62,10 @@ def _pool(
         raise RuntimeError(f"{name}: {counts} windows of {kernel} do not fit in {list(sides)}")
     if draws is None:
         draws = _C.rand(*planes, rank, dtype=input.dtype, device=input.device)
+    if draws.numel() != planes.numel() * rank:
+        raise RuntimeError(
+            f"{name}: Expect _random_samples of shape {[*planes, rank]}, not {list(draws.shape)}"
+        )
     draws = draws.detach().reshape(planes.numel(), rank)
     # For each plane, window and element of it, the place in the plane.
     places = _C.zeros(1, 1, 1, dtype=_dtypes.int64, device=input.device)

@@ -190,7 +190,7 @@ class Module(Hookable, Convertible, Stateful):
     def _register(self, kind: str, name: str, value: object, cls: builtins.type) -> None:
         self._check_member(kind, name, value, cls)
         if not isinstance(name, str):
-            raise TypeError(f"{kind} name should be a string, not {type(name).__name__}")
+            raise TypeError(f"{kind} name should be a string. Got {type(name).__name__}")
         if not name or "." in name:
             raise KeyError(f"{kind} name can't be empty or contain a dot, as {name!r} does")
         members = self.__dict__[f"_{kind}s"]

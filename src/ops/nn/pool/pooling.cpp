@@ -74,7 +74,10 @@ struct AdaptiveAxis {
 };
 
 Dims adaptive_stops(const std::string& op, const Tensor& input, int64_t rank, IntList output_size) {
-  check_images(op, input, rank);
+  // Without a batch, the planes count as one.
+  const bool has_no_planes =
+      input.dim() == rank + 1 && input.size(0) == 0 && op.starts_with("adaptive_avg");
+  check_images(op, has_no_planes ? unsqueeze(input.detach(), 1) : input, rank);
   check_floating(op, input);
   return per_axis(op, "output_size", output_size, rank, 0);
 }
