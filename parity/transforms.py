@@ -1,4 +1,4 @@
-"""Runs a corpus under `vmap`, which must match a loop, and in forward mode, which must match PyTorch.
+"""Runs a corpus under `vmap`, to match a loop, and in forward mode, to match PyTorch.
 
 Where PyTorch has no forward rule, or one at odds with its own gradient, a tangent must be the
 transpose of that gradient.

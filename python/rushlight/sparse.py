@@ -92,14 +92,14 @@ def spdiags(
 def from_scipy(matrix: Any) -> Tensor:
     """A copy of a SciPy sparse array or matrix: as CSR or CSC if it is, and otherwise as COO."""
     if matrix.format in ("csr", "csc") and matrix.ndim == 2:
-        parts = map(_C.tensor, (matrix.indptr, matrix.indices, matrix.data))
+        starts, places, values = map(_C.tensor, (matrix.indptr, matrix.indices, matrix.data))
         return _making.sparse_compressed_tensor(
-            *parts, matrix.shape, layout=CSR if matrix.format == "csr" else CSC
+            starts, places, values, matrix.shape, layout=CSR if matrix.format == "csr" else CSC
         )
     coo = matrix.tocoo()
-    places = coo.coords if coo.ndim != 2 else (coo.row, coo.col)
+    coordinates = coo.coords if coo.ndim != 2 else (coo.row, coo.col)
     return _making.sparse_coo_tensor(
-        _C.stack(list(map(_C.tensor, places))), _C.tensor(coo.data), coo.shape
+        _C.stack(list(map(_C.tensor, coordinates))), _C.tensor(coo.data), coo.shape
     )
 
 
@@ -109,7 +109,8 @@ def to_scipy(input: Tensor) -> Any:
 
     if not is_sparse(input) or input.ndim != 2 or input.dense_dim():
         raise RuntimeError(
-            f"to_scipy: needs a sparse matrix of scalars, not a {input.layout} tensor of shape {list(input.shape)}"
+            f"to_scipy: needs a sparse matrix of scalars, not a {input.layout} tensor of shape"
+            f" {list(input.shape)}"
         )
     own: Any = input.detach().cpu()
     *indices, values = (part.numpy().copy() for part in own._parts().values())

@@ -7,6 +7,7 @@
 #include <mutex>
 #include <ostream>
 
+#include "autograd/forward.h"
 #include "graph/history.h"
 #include "ops/support/common.h"
 
@@ -192,6 +193,10 @@ std::vector<std::string> notes_on(const Tensor& tensor, const PrintOptions& opti
     notes.push_back(join({"grad_fn=<", node.name(), ">"}));
   } else if (is_differentiable(tensor)) {
     notes.emplace_back("requires_grad=True");
+  }
+  if (is_in_forward_mode()) {
+    const Tensor tangent = unpack_dual(tensor, forward_state().levels.back()).second;
+    if (tangent.defined()) notes.push_back("tangent=" + to_string(tangent));
   }
   return notes;
 }

@@ -54,7 +54,7 @@ def _refuse_dense(name: str) -> NoReturn:
 
 @overridable
 def hspmm(mat1: Tensor, mat2: Tensor) -> Tensor:
-    """A sparse matrix times a dense one, stored as whole rows: those that the first has entries in."""
+    """A sparse matrix times a dense one, stored as the rows that the first has entries in."""
     _refuse_dense("hspmm")
 
 

@@ -29,7 +29,7 @@ def segment_reduce(
     unsafe: bool = False,
     initial: float | None = None,
 ) -> Tensor:
-    """The "sum", "mean", "prod", "max" or "min" of each run along `axis`, starting from `initial`."""
+    """The "sum", "mean", "prod", "max" or "min" of each run along `axis`, from `initial`."""
     given = lengths if offsets is None else offsets
     reduce, axis = {"amax": "max", "amin": "min"}.get(reduce, reduce), axis % max(data.ndim, 1)
     if reduce not in _REDUCTIONS or given is None or given.ndim != axis + 1:

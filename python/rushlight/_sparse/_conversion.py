@@ -198,5 +198,8 @@ def _of_one_element(name: str) -> Any:
 
 
 OPS.update(
-    {name: _of_one_element(name) for name in "item is_nonzero __bool__ __float__ __int__".split()}
+    {
+        name: _of_one_element(name)
+        for name in ("item", "is_nonzero", "__bool__", "__float__", "__int__")
+    }
 )

@@ -126,7 +126,7 @@ def keys_of(indices: Tensor, sizes: Sequence[int]) -> Tensor:
 
 
 def spans(starts: Tensor, counts: Tensor) -> tuple[Tensor, Tensor]:
-    """For runs of these lengths laid end to end: each element's run, and its place from `starts`."""
+    """For runs of these lengths, end to end: each element's run, and its place from `starts`."""
     owners = _C.repeat_interleave(counts)
     shifts = starts - (counts.cumsum(0) - counts)
     return owners, _C.arange(len(owners), device=counts.device) + shifts[owners]

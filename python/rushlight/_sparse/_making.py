@@ -137,7 +137,8 @@ def sparse_compressed_tensor(
         sparse_sizes[-2:][::order][0],
     ) != (*batch, groups):
         raise RuntimeError(
-            f"{op}: compressed indices of shape {list(starts.shape)} do not fit the size {list(size)}"
+            f"{op}: compressed indices of shape {list(starts.shape)} do not fit the size"
+            f" {list(size)}"
         )
     owners = _expanded(op, starts, plain.shape[-1])
     *batches, own = (
@@ -157,9 +158,8 @@ def sparse_csr_tensor(
     crow_indices: Any, col_indices: Any, values: Any, size: _Size = None, **options: Any
 ) -> Tensor:
     """A matrix whose row i has the entries from `crow_indices[i]` up to `crow_indices[i + 1]`."""
-    return sparse_compressed_tensor(
-        crow_indices, col_indices, values, size, **{"layout": CSR} | options
-    )
+    options.setdefault("layout", CSR)
+    return sparse_compressed_tensor(crow_indices, col_indices, values, size, **options)
 
 
 @factory
@@ -167,9 +167,8 @@ def sparse_csc_tensor(
     ccol_indices: Any, row_indices: Any, values: Any, size: _Size = None, **options: Any
 ) -> Tensor:
     """The same by columns."""
-    return sparse_compressed_tensor(
-        ccol_indices, row_indices, values, size, **{"layout": CSC} | options
-    )
+    options.setdefault("layout", CSC)
+    return sparse_compressed_tensor(ccol_indices, row_indices, values, size, **options)
 
 
 def batch_shape(tensor: Tensor) -> Sequence[int]:
@@ -204,6 +203,8 @@ def _size_in(size: Sequence[Any], options: dict[str, Any]) -> Sequence[int]:
 
 
 def _zeros(*size: Any, layout: _types.layout, **options: Any) -> Tensor:
+    if options.pop("out", None) is not None:
+        raise NotImplementedError("zeros: out= is not implemented for sparse layouts")
     return blank(_size_in(size, options), layout, **options)
 
 
@@ -212,7 +213,7 @@ def _new_zeros(
     input: Tensor, *size: Any, layout: _types.layout | None = None, **options: Any
 ) -> Tensor:
     given = {name: value for name, value in options.items() if value is not None}
-    options = {"dtype": input.dtype, "device": input.device} | given
+    options = {"dtype": input.dtype, "device": input.device, **given}
     layout = layout or input.layout
     return (
         _C.zeros(*size, **options)

@@ -11,6 +11,7 @@ from rushlight._core._tensor import Tensor
 from rushlight._sparse._conversion import assign, cast
 from rushlight._sparse._entries import (
     OPS,
+    Entries,
     entries,
     has_history,
     is_sparse,
@@ -30,7 +31,7 @@ _KEEPING_ZERO = """
 """
 
 
-def _on_values(name: str, take_apart: Callable[[Tensor], Any]) -> Callable[..., Tensor]:
+def _on_values(name: str, take_apart: Callable[[Tensor], Entries]) -> Callable[..., Tensor]:
     def apply(input: Tensor, *args: Any, **keywords: Any) -> Tensor:
         own = take_apart(input)
         return own.with_values(getattr(_C, name)(own.values, *args, **keywords))
@@ -56,7 +57,8 @@ def _if_zero_stays(name: str) -> Callable[..., Tensor]:
         zero = _C.zeros((), dtype=input.dtype, device=input.device)
         if name in ("pow", "clamp", "clip") and op(zero, *args, **keywords) != 0:
             raise RuntimeError(
-                f"{name}: with these arguments it would make a sparse tensor dense; call to_dense() first"
+                f"{name}: with these arguments it would make a sparse tensor dense; call"
+                " to_dense() first"
             )
         is_linear = name in ("div", "divide", "true_divide") and not keywords.get("rounding_mode")
         own = entries(input) if is_linear else merged(input)
@@ -68,7 +70,7 @@ def _if_zero_stays(name: str) -> Callable[..., Tensor]:
 OPS.update(
     {
         name: _if_zero_stays(name)
-        for name in "div divide true_divide floor_divide pow clamp clip".split()
+        for name in ("div", "divide", "true_divide", "floor_divide", "pow", "clamp", "clip")
     }
 )
 OPS.update(__truediv__=OPS["div"], __floordiv__=OPS["floor_divide"], __pow__=OPS["pow"])
@@ -133,7 +135,8 @@ def _intersection(input: Tensor, other: Tensor) -> Tensor:
     first, second = merged(input), merged(other)
     if input.shape != other.shape or len(first.indices) != len(second.indices):
         raise RuntimeError(
-            f"mul: sparse tensors do not broadcast, but the shapes are {list(input.shape)} and {list(other.shape)}"
+            f"mul: sparse tensors do not broadcast, but the shapes are {list(input.shape)} and"
+            f" {list(other.shape)}"
         )
     shared = _C.isin(keys_of(first.indices, input.shape), keys_of(second.indices, input.shape))
     product = first._replace(values=first.values * _C._sparse_values_at(other, first.model))

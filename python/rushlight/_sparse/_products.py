@@ -69,7 +69,8 @@ def _sum(input: Tensor, *args: Any, **keywords: Any) -> Any:
 def _check_matrices(op: str, first: Tensor, second: Tensor) -> None:
     if first.ndim != 2 or second.ndim != 2 or first.shape[1] != second.shape[0]:
         raise RuntimeError(
-            f"{op}: shapes {list(first.shape)} and {list(second.shape)} cannot be multiplied as matrices"
+            f"{op}: shapes {list(first.shape)} and {list(second.shape)} cannot be multiplied as"
+            " matrices"
         )
     if first.dtype is not second.dtype:
         raise RuntimeError(
@@ -121,7 +122,8 @@ def reduced_product(sparse: Tensor, dense: Tensor, reduce: str) -> Tensor:
         or is_sparse(dense)
     ):
         raise RuntimeError(
-            f"sparse.mm: reduce must be sum, mean, amax or amin, of sparse times dense, not {reduce!r}"
+            "sparse.mm: reduce must be sum, mean, amax or amin, of sparse times dense, not"
+            f" {reduce!r}"
         )
     _, (rows, columns), values = merged(sparse)
     if reduce == "mean":

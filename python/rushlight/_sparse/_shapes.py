@@ -201,7 +201,8 @@ def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     rank = len(parts[0].indices)
     if len({(*_with(x.model.shape, dim), x.model.ndim, len(x.indices)) for x in parts}) > 1:
         raise RuntimeError(
-            f"cat: the shapes must be the same but in dimension {dim}: {[list(x.shape) for x in tensors]}"
+            f"cat: the shapes must be the same but in dimension {dim}:"
+            f" {[list(x.shape) for x in tensors]}"
         )
     length, start = sum(x.shape[dim] for x in tensors), 0
     all_indices, all_values = [], []

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import functools
+import types
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -30,14 +31,13 @@ from rushlight._sparse._pointwise import in_place
 from rushlight._sparse._whole_gradients import unchanged
 
 # These look at no element, so the dense op serves.
-_DESCRIBING = frozenset(
-    """
-    __get__ __set__ __len__ __format__ _backward backward detach detach_ dim element_size get_device grad
-    is_complex is_conj is_floating_point is_inference is_neg is_pinned is_same_size is_signed numel
-    record_stream register_hook register_post_accumulate_grad_hook requires_grad_ result_type
+_DESCRIBING_NAMES = """
+    __get__ __set__ __len__ __format__ _backward backward detach detach_ dim element_size get_device
+    grad is_complex is_conj is_floating_point is_inference is_neg is_pinned is_same_size is_signed
+    numel record_stream register_hook register_post_accumulate_grad_hook requires_grad_ result_type
     retain_grad size stride storage_offset
-""".split()
-)
+"""
+_DESCRIBING = frozenset(_DESCRIBING_NAMES.split())
 
 
 def _find(func: Any) -> Callable[..., Any]:
@@ -82,22 +82,22 @@ class SparseTensor(Tensor):
             return result if out is None else _deliver(result, out)
 
     @property
-    def layout(self) -> _types.layout:  # type: ignore[override]
+    def layout(self) -> _types.layout:
         """How the entries are stored."""
         return form_of(self).layout
 
     @property
-    def is_sparse(self) -> bool:  # type: ignore[override]
+    def is_sparse(self) -> bool:
         """Whether the layout is COO."""
         return self.layout is COO
 
     @property
-    def is_sparse_csr(self) -> bool:  # type: ignore[override]
+    def is_sparse_csr(self) -> bool:
         """Whether the layout is CSR."""
         return self.layout is CSR
 
     @property
-    def nbytes(self) -> int:  # type: ignore[override]
+    def nbytes(self) -> int:
         """Raises an error, as there is more than one tensor to count."""
         raise RuntimeError(
             "nbytes is not defined for sparse tensors; add those of the indices and values"
@@ -110,7 +110,8 @@ class SparseTensor(Tensor):
     def _expect(self, op: str, layout: _types.layout) -> None:
         if self.layout is not layout:
             raise RuntimeError(
-                f"{op} expected the layout {layout}, but got {self.layout}; convert with to_sparse(layout=...)"
+                f"{op} expected the layout {layout}, but got {self.layout}; convert with"
+                " to_sparse(layout=...)"
             )
 
     def sparse_dim(self) -> int:
@@ -168,7 +169,7 @@ class SparseTensor(Tensor):
 
     @unhooked
     def values(self) -> Tensor:
-        """The values of a coalesced tensor's entries, over the same memory and with their history."""
+        """The values of a coalesced tensor, over the same memory and with their history."""
         self._check_coalesced("values")
         return self._by_matrix(merged(self).values)
 
@@ -264,8 +265,6 @@ def class_for(wanted: type[Tensor]) -> type[Tensor]:
     """The class of a sparse tensor that would otherwise be of this one."""
     if issubclass(wanted, SparseTensor):
         return wanted
-    return (
-        SparseTensor
-        if issubclass(SparseTensor, wanted)
-        else type(wanted)(wanted.__name__, (SparseTensor, wanted), {})
-    )
+    if issubclass(SparseTensor, wanted):
+        return SparseTensor
+    return types.new_class(wanted.__name__, (SparseTensor, wanted))

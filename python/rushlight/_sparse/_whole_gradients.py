@@ -1,8 +1,8 @@
 """Gradients for the elements that a sparse tensor does not store.
 
-An op on `values()` has a derivative only at the entries, which is all that a tensor made from values
-needs. A sparse leaf, or a dense tensor that was made sparse, can also use the rest, and in PyTorch
-`mm` and `sum` give it. The ops that only rearrange or scale pass such a gradient on whole.
+An op on `values()` has a derivative only at the entries, which is all that a tensor made from
+values needs. A sparse leaf, or a dense tensor that was made sparse, can also use the rest, and in
+PyTorch `mm` and `sum` give it. The ops that only rearrange or scale pass such a gradient on whole.
 """
 
 from __future__ import annotations

@@ -54,8 +54,8 @@ def apply_vmap_rule(function: Any, args: tuple[Any, ...], level: object) -> Any:
 
 def _refusal(ctx: Any) -> NotImplementedError:
     return NotImplementedError(
-        f"You must implement the jvp function for {ctx._forward_cls.__name__} to use it with forward"
-        " mode AD: autograd cannot follow its backward, so the tangent cannot be found from that"
+        f"You must implement the jvp function for {ctx._forward_cls.__name__} to use it with"
+        " forward mode AD: autograd cannot follow its backward to find the tangent"
     )
 
 
@@ -78,8 +78,8 @@ def _check_transposes(
     if not terms:
         return
     tolerance = {2: 1e-1, 4: 1e-3}.get(min(term.element_size() for term in terms), 1e-7)
-    gap, scale = (sum(f(term).sum().cpu() for term in terms) for f in (_C.positive, _C.abs))
-    if abs(gap) > tolerance * scale:
+    joined = _C.cat([term.flatten().cpu() for term in terms])
+    if joined.sum().abs() > tolerance * joined.abs().sum():
         raise _refusal(ctx)
 
 

@@ -167,7 +167,7 @@ class Function(_C._FunctionBase, FunctionCtx, metaclass=FunctionMeta):
 
     @staticmethod
     def vmap(info: Any, in_dims: Any, *args: Any) -> Any:
-        """Give `(output, out_dims)` for a whole batch. By default, `vmap` batches `forward` itself."""
+        """Give `(output, out_dims)` for a whole batch. By default, `forward` is batched."""
         raise NotImplementedError("this Function has no vmap")
 
     generate_vmap_rule = False

@@ -47,11 +47,11 @@ def _matrix(rows: Sequence[Tensor], model: Tensor) -> Tensor:
     return _C.stack(rows) if rows else _components(model)[None][:0]
 
 
-def _random_like(model: Tensor, seed: int) -> Tensor:
+def _random_like(model: Tensor, seed: int, low: float = 0) -> Tensor:
     """Values from a stream of their own, which leaves the program's alone."""
     draw = random.Random(seed).uniform
     imaginary = 1j if model.is_complex() else 0
-    values = [draw(-1, 1) + imaginary * draw(-1, 1) for _ in range(model.numel())]
+    values = [draw(low, 1) + imaginary * draw(low, 1) for _ in range(model.numel())]
     return _C.tensor(values, dtype=model.dtype, device=model.device).view(model.shape)
 
 
@@ -165,15 +165,18 @@ def _check_jacobians(
         for j, x in enumerate(variables):
             numerical = _matrix([row[i] for row in slopes[j]], output)
             analytical = first[j].t()
+            slack = atol
             if fast:
-                numerical = numerical @ _components(_random_like(output, seed=0))
-                analytical = _components(_random_like(x, seed=1)) @ analytical
+                left, right = _components(_random_like(x, 1)), _components(_random_like(output, 0))
+                numerical, analytical = numerical @ right, left @ analytical
+                # Each entry of the Jacobian may be off by atol, as when all are checked.
+                slack *= float(left.sum() * right.sum())
             if not _C.allclose(first[j], second[j], 0, nondet_tol, equal_nan=True):
                 raise GradcheckError(
                     f"Backward is not reentrant: two passes from output {i} to input {j} differ by"
                     f" more than nondet_tol={nondet_tol}"
                 )
-            if not _C.allclose(analytical, numerical, rtol, atol):
+            if not _C.allclose(analytical, numerical, rtol, slack):
                 raise GradcheckError(
                     f"Jacobian mismatch for output {i} with respect to input {j}.\n"
                     f"Finite differences give {numerical}\nBackward gives {analytical}"
@@ -208,8 +211,9 @@ def _check_tangents(
             for i, tangent in enumerate(_push(func, args, x, direction)):
                 if not _C.allclose(_components(tangent), slopes[i], *tolerances):
                     raise GradcheckError(
-                        f"Jacobian computed with forward mode mismatch for output {i} with respect to"
-                        f" input {j}.\nFinite differences give {slopes[i]}\nThe tangent is {tangent}"
+                        f"Jacobian computed with forward mode mismatch for output {i} with respect"
+                        f" to input {j}.\nFinite differences give {slopes[i]}\n"
+                        f"The tangent is {tangent}"
                     )
 
 
@@ -310,7 +314,7 @@ def gradgradcheck(
         return _variables(_as_tuple(func(*args)))
 
     if grad_outputs is None:
-        weights = [_random_like(y, seed=2 + i) for i, y in enumerate(evaluate())]
+        weights = [_random_like(y, seed=2 + i, low=-1) for i, y in enumerate(evaluate())]
         if gen_non_contig_grad_outputs:
             weights = [_C.stack([weight, weight], -1)[..., 0] for weight in weights]
         grad_outputs = [weight.detach().requires_grad_() for weight in weights]

@@ -162,7 +162,8 @@ class Distribution:
         if not constraint.check(value).all():
             raise ValueError(
                 f"{type(self).__name__}: Expected {what} of shape {tuple(value.shape)} to be within"
-                f" the {'support' if what.startswith('value') else 'constraint'} {constraint}, but found invalid values:\n{value}"
+                f" the {'support' if what.startswith('value') else 'constraint'} {constraint},"
+                f" but found invalid values:\n{value}"
             )
 
     def _validate_parameters(self) -> None:

@@ -221,3 +221,11 @@ def test_misuse():
         with pytest.raises(NotImplementedError, match="under no_grad"), torch.no_grad():
             torch.ones(2, requires_grad=True).add_(make_dual(x, x))
     assert forward_ad._current_level == -1
+
+
+def test_a_dual_tensor_prints_its_tangent():
+    with dual_level():
+        dual = make_dual(torch.ones(2), torch.tensor([1.0, 2.0])) * 2
+        assert repr(dual) == "tensor([2., 2.], tangent=tensor([2., 4.]))"
+        assert repr(dual[1]) == "tensor(2., tangent=tensor(4.))"
+    assert repr(dual) == "tensor([2., 2.])"

@@ -275,3 +275,17 @@ def test_a_deep_copy_of_a_parameter_shares_memory_with_no_other_copy():
     twin, snapshot = copy.deepcopy((layer, layer.state_dict()))
     nn.init.zeros_(twin.weight)
     assert snapshot["weight"].equal(layer.weight)
+
+
+def test_a_buffer_does_not_replace_a_plain_attribute():
+    (module := nn.Module()).count = 5
+    with pytest.raises(KeyError, match="already exists"):
+        module.count = nn.Buffer(torch.zeros(1))
+    assert module.count == 5
+
+
+def test_a_backward_hook_cannot_give_a_gradient_to_a_constant_input():
+    layer = nn.Linear(2, 2)
+    layer.register_full_backward_hook(lambda module, inputs, outputs: outputs)
+    with pytest.raises(RuntimeError, match="no input requires gradient"):
+        layer(torch.ones(2)).sum().backward()

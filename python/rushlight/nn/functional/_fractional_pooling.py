@@ -19,10 +19,10 @@ _Ints = int | Sequence[int]
 _Ratios = float | Sequence[float] | None
 
 
-def _each(value: Any, rank: int) -> list[Any]:
+def _each(value: Any, rank: int, error: type[Exception] = RuntimeError) -> list[Any]:
     values = list(value) if isinstance(value, Sequence) else [value] * rank
     if len(values) != rank:
-        raise RuntimeError(f"fractional_max_pool{rank}d: {value} must be one number, or {rank}")
+        raise error(f"fractional_max_pool{rank}d: {value} must be one number, or {rank}")
     return values
 
 
@@ -47,14 +47,13 @@ def _pool(
         raise ValueError(f"{name}: give an output_size or an output_ratio")
     if input.ndim - rank not in (1, 2) or 0 in input.shape[-rank - 1 :]:
         raise RuntimeError(
-            f"{name}: Expected input of {rank + 1} or {rank + 2} dimensions, in which only the batch"
-            f" may be empty, not the shape {list(input.shape)}"
+            f"{name}: Expected input of {rank + 1} or {rank + 2} dimensions, in which only the"
+            f" batch may be empty, not the shape {list(input.shape)}"
         )
     planes, sides, kernel = input.shape[:-rank], input.shape[-rank:], _each(kernel_size, rank)
     if output_size is None:
-        output_size = [
-            int(side * share) for side, share in zip(sides, _each(ratio, rank), strict=True)
-        ]
+        shares = _each(ratio, rank, ValueError)
+        output_size = [int(side * share) for side, share in zip(sides, shares, strict=True)]
     counts = _each(output_size, rank)
     if any(
         k < 1 or n < 0 or n + k - 1 > side for side, k, n in zip(sides, kernel, counts, strict=True)

@@ -26,6 +26,8 @@ def _read_target(target: Any = None, *rest: Any, **keywords: Any) -> dict[str, A
     else:
         found = {} if target is None else {"device": target}
         names = ("dtype", *names)
+    if "copy" in keywords:
+        raise RuntimeError("Module.to converts in place and takes no copy=; use copy.deepcopy")
     if len(rest) > len(names) or keywords.keys() - {"device", "dtype", "memory_format", *names}:
         raise TypeError("Module.to takes a device, a dtype, non_blocking and memory_format")
     return dict(**found, **dict(zip(names, rest, strict=False)), **keywords)

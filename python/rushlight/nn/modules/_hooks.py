@@ -113,8 +113,11 @@ class _BackwardHooks:
 
     def _enter(self, grads: _Gradients) -> _Gradients:
         self.grad_output = grads = self._run(self.before, grads)
-        if self.absent_grad_input is not None:
-            self._leave(self.absent_grad_input)
+        absent = self.absent_grad_input
+        if absent is not None and any(grad is not None for grad in self._leave(absent)):
+            raise RuntimeError(
+                "a backward hook returned a gradient, in a call where no input requires gradient"
+            )
         return grads
 
     def _leave(self, grads: _Gradients) -> _Gradients:

@@ -132,7 +132,6 @@ class Module(Hookable, Convertible, Stateful):
             self._release(name, "_modules")
             self._modules[name] = global_hooks.review_member("module", self, name, value)
         elif isinstance(value, Buffer):
-            self._release(name, "_buffers")
             self._assign_buffer(name, value, vars(value)["persistent"])
         elif name in own.get("_buffers", ()):
             self._assign_buffer(name, value, name not in self._non_persistent_buffers_set)

@@ -66,9 +66,8 @@ class _ComputedWeight:
     def weight_of(cls, module: Module, name: str) -> Parameter:
         """The parameter `name`, which must not have such a hook yet."""
         if cls.find(module, name) is not None:
-            raise RuntimeError(
-                f"Cannot register two {re.sub('(?<=[a-z])(?=[A-Z])', '_', cls.__name__).lower()} hooks on the parameter {name}"
-            )
+            kind = re.sub("(?<=[a-z])(?=[A-Z])", "_", cls.__name__).lower()
+            raise RuntimeError(f"Cannot register two {kind} hooks on the parameter {name}")
         return module.get_parameter(name)
 
     def install(self, module: Module, *parts: Tensor) -> None:
