@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
     _Function = TypeVar("_Function", bound=Callable[..., Any])
 
-_ONLY_MODES, _OFF = 1, 2
+_ON, _ONLY_MODES, _OFF = range(3)
 
 
 def _behind_gate(function: Any, depth: int) -> Any:
@@ -81,6 +81,15 @@ class DisableTorchFunctionSubclass(DisableTorchFunction):
     """Inside the block, ops treat subclasses as plain tensors. Modes are still called."""
 
     _state = _ONLY_MODES
+
+
+def call_with_hooks_on(function: Callable[..., Any], *args: Any) -> Any:
+    """Calls the function as if outside those blocks."""
+    outer = _C._exchange_hook_state(_ON)
+    try:
+        return function(*args)
+    finally:
+        _C._exchange_hook_state(outer)
 
 
 class _DisableTorchDispatch:

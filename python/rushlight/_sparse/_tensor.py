@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import copy
 import functools
-import types
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
+from types import new_class
 from typing import Any
 
 from rushlight import _C, _utils
@@ -32,12 +32,14 @@ from rushlight._sparse._whole_gradients import unchanged
 
 # These look at no element, so the dense op serves.
 _DESCRIBING_NAMES = """
-    __get__ __set__ __len__ __format__ _backward backward detach detach_ dim element_size get_device
-    grad is_complex is_conj is_floating_point is_inference is_neg is_pinned is_same_size is_signed
-    numel record_stream register_hook register_post_accumulate_grad_hook requires_grad_ result_type
-    retain_grad size stride storage_offset
+    __get__ __set__ __len__ __format__ detach detach_ dim element_size get_device is_complex is_conj
+    is_floating_point is_inference is_neg is_pinned is_same_size is_signed numel record_stream
+    register_hook register_post_accumulate_grad_hook requires_grad_ result_type retain_grad
+    size stride storage_offset
 """
 _DESCRIBING = frozenset(_DESCRIBING_NAMES.split())
+# These run the program's hooks and Functions, whose own ops must still reach the table.
+_PASSES = frozenset({"backward", "_backward", "grad", "_grad"})
 
 
 def _find(func: Any) -> Callable[..., Any]:
@@ -73,6 +75,8 @@ class SparseTensor(Tensor):
     def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if not all(issubclass(kind, Tensor) for kind in types):
             return NotImplemented
+        if func.__name__ in _PASSES:
+            return _C._redispatch(func, types, args, kwargs)
         keywords = dict(kwargs or {})
         out, op = keywords.pop("out", None), _find(func)
         if keywords.pop("inplace", False):
@@ -267,4 +271,4 @@ def class_for(wanted: type[Tensor]) -> type[Tensor]:
         return wanted
     if issubclass(SparseTensor, wanted):
         return SparseTensor
-    return types.new_class(wanted.__name__, (SparseTensor, wanted))
+    return new_class(wanted.__name__, (SparseTensor, wanted))

@@ -11,6 +11,7 @@ from collections.abc import Callable
 from typing import Any
 
 from rushlight import _C
+from rushlight._core._overriding import call_with_hooks_on
 from rushlight._core._tensor import Tensor
 from rushlight._sparse._entries import LAYOUTS, is_sparse, unhooked
 from rushlight.autograd.function import Function
@@ -33,7 +34,8 @@ class _Linear(Function):
 
     @staticmethod
     def backward(ctx: Any, *grad_outputs: Tensor) -> Any:
-        return ctx.transpose(grad_outputs[0]), None, None
+        # A pass that a subclass's hook starts has them off, and the gradient may be sparse.
+        return call_with_hooks_on(ctx.transpose, grad_outputs[0]), None, None
 
 
 def linear(input: Tensor, function: _Map, transpose: _Map) -> Tensor:

@@ -214,3 +214,26 @@ def test_no_dense_op_can_read_one_even_with_its_hook_off():
     for op in (torch.exp, torch.ones(4, 5).mul, torch.ones(4, 5).copy_, torch.Tensor.tolist):
         with pytest.raises(RuntimeError, match="no sparse form"), torch._C.DisableTorchFunction():
             op(x)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS, ids=str)
+def test_a_pass_from_a_sparse_root_runs_hooks_and_gives_a_dense_leaf_a_dense_gradient(layout):
+    leaf, weights = torch.eye(3, requires_grad=True), (torch.eye(3) * 5).to_sparse(layout=layout)
+    root = leaf.to_sparse(layout=layout)
+    root.register_hook(lambda grad: grad * 2)
+    (grad,) = torch.autograd.grad(root, leaf, weights, retain_graph=True)
+    assert_close(grad, torch.eye(3) * 10)
+    root.backward(weights)
+    assert_close(leaf.grad, torch.eye(3) * 10)
+
+
+def test_a_pass_from_a_subclass_with_a_hook_goes_through_sparse_ops():
+    class Watched(torch.Tensor):
+        @classmethod
+        def __torch_function__(cls, func, types, args=(), kwargs=None):
+            return super().__torch_function__(func, types, args, kwargs)
+
+    leaf = torch.eye(3, requires_grad=True)
+    product = sparse.mm((leaf.to_sparse() * 3).t(), torch.ones(3, 2))
+    product.as_subclass(Watched).sum().backward()
+    assert_close(leaf.grad.as_subclass(torch.Tensor), torch.eye(3) * 6)

@@ -213,7 +213,7 @@ def _describe(items: Iterable[tuple[Any, Any]], by_dtype: bool) -> str:
         if isinstance(value, Tensor):
             kind = "Parameter" if isinstance(value, Parameter) else "Tensor"
             size = "x".join(map(str, value.shape))
-            place = "" if value.device.type == "cpu" else f" ({value.device})"
+            place = "" if value.device.type in ("cpu", "meta") else f" ({value.device})"
             element = value.dtype if by_dtype else value.type()
             text = f"{kind} containing: [{element} of size {size}{place}]"
         lines.append(f"  ({key}): {text}")
