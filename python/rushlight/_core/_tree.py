@@ -30,20 +30,25 @@ def leaves(tree: Any) -> list[Any]:
     return found
 
 
-def mapped(function: Callable[[Any], Any], tree: Any) -> Any:
-    """A tree of the same form, with `function(leaf)` for each leaf."""
-    if isinstance(tree, _C.TensorBase):
+def mapped(function: Callable[[Any], Any], tree: Any, mark: str = "") -> Any:
+    """A tree of the same form, with `function(leaf)` for each leaf.
+
+    A container whose class has the attribute `mark` counts as a leaf.
+    """
+    if isinstance(tree, _C.TensorBase) or (mark and hasattr(type(tree), mark)):
         return function(tree)
     if (node := REGISTERED.get(type(tree))) is not None:
         branches, context = node.flatten_fn(tree)
-        return node.unflatten_fn([mapped(function, branch) for branch in branches], context)
+        return node.unflatten_fn([mapped(function, branch, mark) for branch in branches], context)
     if isinstance(tree, dict):
-        items = {key: mapped(function, branch) for key, branch in tree.items()}
+        items = {key: mapped(function, branch, mark) for key, branch in tree.items()}
         if isinstance(tree, defaultdict):
             return defaultdict(tree.default_factory, items)
         return type(tree)(items)
     if isinstance(tree, (tuple, list)):
-        return getattr(tree, "_make", type(tree))([mapped(function, branch) for branch in tree])
+        return getattr(tree, "_make", type(tree))(
+            [mapped(function, branch, mark) for branch in tree]
+        )
     return function(tree)
 
 

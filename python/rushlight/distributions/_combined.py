@@ -9,7 +9,7 @@ from rushlight._core._tensor import Tensor
 from rushlight.distributions import constraints
 from rushlight.distributions._categories import Categorical
 from rushlight.distributions.distribution import Distribution, _Shape
-from rushlight.distributions.utils import _sum_rightmost, lazy_property
+from rushlight.distributions.utils import _sum_rightmost
 
 
 class Independent(Distribution):
@@ -35,13 +35,13 @@ class Independent(Distribution):
         cut = len(batch) - reinterpreted_batch_ndims
         super().__init__(batch[:cut], batch[cut:] + base_distribution.event_shape, validate_args)
 
-    @lazy_property
-    def has_rsample(self) -> bool:
+    @property
+    def has_rsample(self) -> bool:  # type: ignore[override]
         """Whether the base distribution has."""
         return self.base_dist.has_rsample
 
-    @lazy_property
-    def has_enumerate_support(self) -> bool:
+    @property
+    def has_enumerate_support(self) -> bool:  # type: ignore[override]
         """Whether the base distribution has, and its events are kept."""
         return self.base_dist.has_enumerate_support and not self.reinterpreted_batch_ndims
 

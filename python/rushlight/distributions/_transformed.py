@@ -25,7 +25,6 @@ from rushlight.distributions.utils import (
     _sum_rightmost,
     broadcast_all,
     euler_constant,
-    lazy_property,
 )
 
 
@@ -65,8 +64,8 @@ class TransformedDistribution(Distribution):
         cut = len(shape) - given - max(base_event_dim - taken, 0)
         super().__init__(shape[:cut], shape[cut:], validate_args)
 
-    @lazy_property
-    def has_rsample(self) -> bool:
+    @property
+    def has_rsample(self) -> bool:  # type: ignore[override]
         """Whether the base distribution has."""
         return bool(self.base_dist.has_rsample)
 

@@ -9,6 +9,24 @@ from typing import Any
 from rushlight._core import _tree
 from rushlight._core._tensor import Tensor
 from rushlight.autograd._mapping import RANDOMNESS, Whole, over_rows
+from rushlight.func._shaped import MARK, Box, check_in_dim, first_slice, repeated
+
+
+def _across(
+    name: str, dims: Any, tree: Any, cross: Callable[[Any, int], tuple[Any, int]]
+) -> tuple[Any, list[int | None]]:
+    """The form that the tree has on the other side of vmap, and the dim of each of its leaves."""
+    if not _tree.REGISTERED:
+        return tree, _dims_for(name, dims, tree)
+    boxed = _tree.mapped(Box, tree, MARK)
+    parts, found = [], []
+    for box, dim in zip(_tree.leaves(boxed), _dims_for(name, dims, boxed), strict=True):
+        part = box.value
+        if dim is not None and type(part) in _tree.REGISTERED:
+            part, dim = cross(part, dim)
+        parts.append(part)
+        found += [dim] * len(_tree.leaves(part))
+    return _tree.filled(boxed, parts), found
 
 
 def _dims_for(name: str, dims: Any, tree: Any) -> list[int | None]:
@@ -24,8 +42,7 @@ def _dims_for(name: str, dims: Any, tree: Any) -> list[int | None]:
 def _rows_of(value: Any, dim: int) -> Tensor:
     if not isinstance(value, Tensor):
         raise ValueError(f"vmap: cannot map over a {type(value)}; give it the in_dim None")
-    if not -value.ndim <= dim < value.ndim:
-        raise ValueError(f"vmap: got in_dim={dim} for an input of {value.ndim} dimensions")
+    check_in_dim(dim, value.ndim)
     return value.movedim(dim, 0) if dim else value
 
 
@@ -81,7 +98,7 @@ def vmap(
     @functools.wraps(func)
     def transformed(*args: Any, **keywords: Any) -> Any:
         leaves = _tree.leaves(args)
-        dims = _dims_for("in_dims", in_dims, args)
+        inner_args, dims = _across("in_dims", in_dims, args, first_slice)
         rows = [_rows_of(x, dim) for x, dim in zip(leaves, dims, strict=True) if dim is not None]
         if len(sizes := {len(x) for x in rows}) != 1:
             raise ValueError(
@@ -95,13 +112,14 @@ def vmap(
             nonlocal form, places
             rest = iter(slices)
             given = [x if dim is None else next(rest) for x, dim in zip(leaves, dims, strict=True)]
-            result = func(*_tree.filled(args, given), **keywords)
+            result = func(*_tree.filled(inner_args, given), **keywords)
             if places is not None:
                 return list(map(_to_stack, _leaves_as_in(form, result), places))
-            form = result
-            lone = isinstance(form, Tensor) and isinstance(out_dims, tuple) and len(out_dims) == 1
-            places = _dims_for("out_dims", out_dims[0] if lone else out_dims, form)
-            return list(map(_to_stack, _tree.leaves(form), places))
+            is_one = isinstance(result, Tensor) or hasattr(result, MARK)
+            lone = is_one and isinstance(out_dims, tuple) and len(out_dims) == 1
+            repeat = functools.partial(repeated, size=len(rows[0]))
+            form, places = _across("out_dims", out_dims[0] if lone else out_dims, result, repeat)
+            return list(map(_to_stack, _tree.leaves(result), places))
 
         stacked = over_rows(call, rows, randomness, chunk_size)
         return _tree.filled(form, map(_placed, stacked, places))

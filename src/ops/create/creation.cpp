@@ -203,12 +203,17 @@ Tensor linspace(const Scalar& start, const Scalar& end, int64_t steps,
   Tensor result = allocate_new("linspace", steps, options, default_dtype_of(kind));
   if (kind == Kind::Complex && !result.is_complex())
     fail("linspace: complex ends need a complex dtype, not ", result.dtype());
+  // In float32, PyTorch rounds the ends and the step first, and grids lean on its exact spacing.
+  const auto rounded = [&](std::complex<double> number) -> std::complex<double> {
+    const auto narrow = static_cast<float>(number.real());
+    return result.dtype() == float32 && std::isnormal(narrow) ? narrow : number;
+  };
   const auto value = [&](const Scalar& number) {
-    return is_inexact(result.dtype()) ? number.to<std::complex<double>>()
+    return is_inexact(result.dtype()) ? rounded(number.to<std::complex<double>>())
                                       : std::complex(std::trunc(number.real()));
   };
   const std::complex<double> step =
-      steps > 1 ? (value(end) - value(start)) / static_cast<double>(steps - 1) : 0;
+      steps > 1 ? rounded(rounded(value(end) - value(start)) / static_cast<double>(steps - 1)) : 0;
   // Each half counts from its own end, so that both ends are exact.
   const int64_t lower = steps == 1 ? 1 : steps / 2;
   backend_of(result).ramp(alias(result, {{lower}, {1}}), value(start), step);

@@ -320,3 +320,37 @@ def test_rearrange():
     )
     with pytest.raises(ValueError, match="cannot split"):
         func.rearrange(x, "a b (c d) -> a b c d")
+
+
+class Shaped:
+    """A container whose first `ndim` dimensions are its own."""
+
+    _add_batch_dim = None
+
+    def __init__(self, values, shape):
+        self.values, self.shape, self.ndim = values, torch.Size(shape), len(shape)
+
+    def __getitem__(self, index):
+        return Shaped(self.values[index], torch.empty(self.shape)[index].shape)
+
+    def unsqueeze(self, dim):
+        dim %= self.ndim + 1
+        return Shaped(self.values.unsqueeze(dim), (*self.shape[:dim], 1, *self.shape[dim:]))
+
+    def expand(self, *shape):
+        return Shaped(self.values.expand(*shape, *self.values.shape[self.ndim :]), shape)
+
+
+def test_a_container_with_a_shape_is_mapped_along_that():
+    from rushlight.utils import _pytree
+
+    _pytree.register_pytree_node(
+        Shaped, lambda x: ([x.values], x.shape), lambda parts, shape: Shaped(*parts, shape)
+    )
+    values = torch.arange(24.0).view(3, 4, 2)
+    double = func.vmap(lambda x: Shaped(x.values * 2, x.shape), in_dims=-1)
+    result = double(Shaped(values, (3, 4)))
+    assert result.shape == (4, 3) and torch.equal(result.values, values.transpose(0, 1) * 2)
+    with pytest.raises(NotImplementedError, match="do not have its dimensions"):
+        double(Shaped(values, (5, 3)))
+    _pytree._deregister_pytree_node(Shaped)

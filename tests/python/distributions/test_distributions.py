@@ -336,3 +336,12 @@ def test_integer_parameters_give_floats():
     one, two = torch.tensor(1), torch.tensor(2)
     assert D.Dirichlet(torch.stack([one, two])).log_prob(torch.tensor([0, 1])) == math.log(2)
     assert D.Poisson(two).log_prob(one).item() == pytest.approx(math.log(2) - 2)
+
+
+def test_a_subclass_may_probe_an_attribute_while_setting_it():
+    class Probing(D.LogNormal):
+        def __setattr__(self, name, value):
+            hasattr(self, name)
+            super().__setattr__(name, value)
+
+    assert Probing(0.0, 1.0).has_rsample

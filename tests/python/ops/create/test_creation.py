@@ -197,3 +197,14 @@ def test_rarer_arguments(set_default_dtype):
     assert torch.range(0, 2, out=torch.empty(0)).tolist() == [0, 1, 2]
     set_default_dtype(torch.float16)
     assert torch.full((1,), 1j).dtype is torch.complex64
+
+
+def test_linspace_in_float32_has_pytorchs_last_bits_and_does_not_overflow():
+    assert torch.linspace(-1.2, 1.2, 7, device="cpu")[1:4].tolist() == [
+        -0.8000000715255737,
+        -0.40000003576278687,
+        2.9802322387695312e-08,
+    ]
+    assert torch.equal(
+        torch.linspace(-3e38, 3e38, 3, device="cpu").sign(), torch.arange(-1.0, 2).cpu()
+    )
