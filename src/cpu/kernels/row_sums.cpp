@@ -5,14 +5,32 @@
 namespace rushlight::cpu::RUSHLIGHT_ISA {
 namespace {
 
-// Calls `body.operator()<vectors>(first, left)` on runs of vectors that cover `length` elements.
+// Calls `body.operator()<vectors>(first, last)` on runs of vectors that cover `length` elements,
+// where `last` of them are in a run's last vector. Each run is a pass over the terms, so few is
+// best.
 template <class T, class Body>
 RUSHLIGHT_INLINE void for_each_run(int64_t length, const Body& body) {
   constexpr int64_t kLanes = Vec<T>::size;
   int64_t at = 0;
   for (; at + (8 * kLanes) <= length; at += 8 * kLanes) body.template operator()<8>(at, kLanes);
-  for (; at + (2 * kLanes) <= length; at += 2 * kLanes) body.template operator()<2>(at, kLanes);
-  for (; at < length; at += kLanes) body.template operator()<1>(at, length - at);
+  for (; at < length; at += 4 * kLanes) {
+    const int64_t left = length - at;
+    if (left <= kLanes) {
+      body.template operator()<1>(at, left);
+    } else if (left <= 2 * kLanes) {
+      body.template operator()<2>(at, left - kLanes);
+    } else if (left <= 3 * kLanes) {
+      body.template operator()<3>(at, left - (2 * kLanes));
+    } else {
+      body.template operator()<4>(at, left - (3 * kLanes));
+    }
+  }
+}
+
+// How many elements the vector at `index` in such a run has.
+template <class T, int64_t kVectors>
+RUSHLIGHT_INLINE int64_t filled(int64_t index, int64_t last) {
+  return index + 1 < kVectors ? int64_t{Vec<T>::size} : last;
 }
 
 template <class T>
@@ -21,7 +39,7 @@ RUSHLIGHT_INLINE void mix_row(T* out, const T* input, const MixJob& job, int64_t
   const auto* weights = static_cast<const T*>(job.weights);
   const int64_t begin = job.starts[row];
   const int64_t end = job.starts[row + 1];
-  for_each_run<T>(inner, [&]<int64_t kVectors>(int64_t at, int64_t left) RUSHLIGHT_INLINE_LAMBDA {
+  for_each_run<T>(inner, [&]<int64_t kVectors>(int64_t at, int64_t last) RUSHLIGHT_INLINE_LAMBDA {
     Vec<T> sums[kVectors];
     for (Vec<T>& sum : sums) sum = T(0);
     for (int64_t entry = begin; entry < end; ++entry) {
@@ -30,10 +48,12 @@ RUSHLIGHT_INLINE void mix_row(T* out, const T* input, const MixJob& job, int64_t
       const T* from = input + (job.places[entry] * inner) + at;
 #pragma GCC unroll 8
       for (int64_t j = 0; j < kVectors; ++j)
-        sums[j] = multiply_add(weight, load_some(from + (j * Vec<T>::size), left), sums[j]);
+        sums[j] = multiply_add(
+            weight, load_some(from + (j * Vec<T>::size), filled<T, kVectors>(j, last)), sums[j]);
     }
 #pragma GCC unroll 8
-    for (int64_t j = 0; j < kVectors; ++j) store_some(out + at + (j * Vec<T>::size), left, sums[j]);
+    for (int64_t j = 0; j < kVectors; ++j)
+      store_some(out + at + (j * Vec<T>::size), filled<T, kVectors>(j, last), sums[j]);
   });
 }
 
@@ -100,18 +120,28 @@ void mix_abreast(const MixJob& given, int64_t begin, int64_t end, void* room) {
 template <class T>
 void sample(const MixJob& given, const void* left_rows, int64_t begin, int64_t end) {
   const MixJob job = given;
+  auto* out = static_cast<T*>(job.out);
+  for (int64_t entry = job.starts[begin]; entry < job.starts[end]; ++entry) out[entry] = 0;
   for (int64_t row = begin; row < end; ++row) {
     const T* own = static_cast<const T*>(left_rows) + (row * job.inner);
-    for (int64_t entry = job.starts[row]; entry < job.starts[row + 1]; ++entry) {
-      const T* other = static_cast<const T*>(job.input) + (job.places[entry] * job.inner);
-      Vec<T> total = T(0);
-      for_each_run<T>(
-          job.inner, [&]<int64_t kVectors>(int64_t at, int64_t left) RUSHLIGHT_INLINE_LAMBDA {
-            for (int64_t j = at; j < at + (kVectors * int64_t{Vec<T>::size}); j += Vec<T>::size)
-              total = multiply_add(load_some(own + j, left), load_some(other + j, left), total);
-          });
-      static_cast<T*>(job.out)[entry] = sum_of_lanes(total);
-    }
+    const int64_t stop = job.starts[row + 1];
+    for_each_run<T>(
+        job.inner, [&]<int64_t kVectors>(int64_t at, int64_t last) RUSHLIGHT_INLINE_LAMBDA {
+          const auto load = [&](const T* from, int64_t j) RUSHLIGHT_INLINE_LAMBDA {
+            return load_some(from + at + (j * Vec<T>::size), filled<T, kVectors>(j, last));
+          };
+          Vec<T> factors[kVectors];
+#pragma GCC unroll 8
+          for (int64_t j = 0; j < kVectors; ++j) factors[j] = load(own, j);
+          for (int64_t entry = job.starts[row]; entry < stop; ++entry) {
+            const T* other = static_cast<const T*>(job.input) + (job.places[entry] * job.inner);
+            Vec<T> total = T(0);
+#pragma GCC unroll 8
+            for (int64_t j = 0; j < kVectors; ++j)
+              total = multiply_add(factors[j], load(other, j), total);
+            out[entry] += sum_of_lanes(total);
+          }
+        });
   }
 }
 
@@ -120,13 +150,14 @@ void measure(double* out, const double* point, const double* others, int64_t coo
              int64_t count, int64_t stride) {
   using V = Vec<double>;
   for_each_run<double>(
-      count, [&]<int64_t kVectors>(int64_t at, int64_t left) RUSHLIGHT_INLINE_LAMBDA {
+      count, [&]<int64_t kVectors>(int64_t at, int64_t last) RUSHLIGHT_INLINE_LAMBDA {
         V totals[kVectors];
         for (V& total : totals) total = 0.0;
         for (int64_t i = 0; i < coordinates; ++i) {
 #pragma GCC unroll 8
           for (int64_t j = 0; j < kVectors; ++j) {
-            const V gap = point[i] - load_some(others + (i * stride) + at + (j * V::size), left);
+            const V gap = point[i] - load_some(others + (i * stride) + at + (j * V::size),
+                                               filled<double, kVectors>(j, last));
             if (kMetric == Metric::Manhattan) totals[j] = totals[j] + abs(gap);
             if (kMetric == Metric::Euclidean) totals[j] = multiply_add(gap, gap, totals[j]);
             if (kMetric == Metric::Chebyshev)
@@ -135,7 +166,7 @@ void measure(double* out, const double* point, const double* others, int64_t coo
         }
 #pragma GCC unroll 8
         for (int64_t j = 0; j < kVectors; ++j)
-          store_some(out + at + (j * V::size), left,
+          store_some(out + at + (j * V::size), filled<double, kVectors>(j, last),
                      kMetric == Metric::Euclidean ? sqrt(totals[j]) : totals[j]);
       });
 }

@@ -72,7 +72,7 @@ def test_values_and_derivatives_are_the_dense_ones(name, layout, device):
 @pytest.mark.parametrize(
     "dtype", [torch.float32, torch.float64, torch.bfloat16, torch.complex128, torch.int64]
 )
-@pytest.mark.parametrize("width", [0, 1, 7, 16, 150])
+@pytest.mark.parametrize("width", [0, 1, 7, 16, 17, 40, 63, 100, 150])
 def test_products_of_long_and_short_rows(dtype, width):
     dense = torch.randint(-2, 3, (40, 1500)) * (torch.rand(40, 1500) < torch.rand(40, 1) ** 4)
     left, right = torch.randint(-2, 3, (40, width)), torch.randint(-2, 3, (1500, width))
