@@ -6,8 +6,7 @@ namespace rushlight::cpu::RUSHLIGHT_ISA {
 namespace {
 
 // Calls `body.operator()<vectors>(first, last)` on runs of vectors that cover `length` elements,
-// where `last` of them are in a run's last vector. Each run is a pass over the terms, so few is
-// best.
+// where `last` of them are in a run's last vector. Each run costs a pass over the terms.
 template <class T, class Body>
 RUSHLIGHT_INLINE void for_each_run(int64_t length, const Body& body) {
   constexpr int64_t kLanes = Vec<T>::size;
