@@ -190,14 +190,7 @@ class _SparseType(type):
     dtype: _types.dtype
 
     def __call__(cls, *args: Any, device: Any = None) -> Any:
-        if args and isinstance(args[0], Tensor):
-            if args[1].dtype is not cls.dtype:
-                raise RuntimeError(
-                    f"sparse.{cls.__name__}: the values must be {cls.dtype}, not {args[1].dtype}"
-                )
-            return _making.sparse_coo_tensor(*args, device=device)
-        size = args[0] if len(args) == 1 and isinstance(args[0], Sequence) else args or (0,)
-        return _making.blank(size, COO, dtype=cls.dtype, device=device)
+        return _making.construct(cls.dtype, args, device)
 
     def __instancecheck__(cls, instance: Any) -> bool:
         return is_sparse(instance) and instance.is_sparse and instance.dtype is cls.dtype

@@ -121,6 +121,12 @@ class _Comparison:
             )
             if one != other:
                 return f"The values for attribute {name!r} do not match: {one} != {other}."
+        if actual.layout is not expected.layout:
+            actual, expected = actual.to_dense(), expected.to_dense()
+        elif actual.layout is not _types.strided:
+            (places, actual), (others, expected) = _entries(actual), _entries(expected)
+            if not places.equal(others):
+                return f"The sparse tensors have entries in different places:\n{places}\n{others}"
         actual, expected = (_plain_values(x) for x in (actual, expected))
         rtol, atol = self.tolerances or _loosest(actual.dtype, expected.dtype)
         gaps, sizes = _gaps(actual, expected), _widened(expected).abs()
@@ -145,6 +151,11 @@ class _Comparison:
             allowed = f" (up to {limit} allowed)" if rtol or atol else ""
             lines.append(f"Greatest {kind} difference: {counted[worst]}{place}{allowed}")
         return "\n".join(lines)
+
+
+def _entries(sparse: Tensor) -> tuple[Tensor, Tensor]:
+    merged = sparse.detach().to_sparse().coalesce()
+    return merged.indices().cpu(), merged.values()
 
 
 def _plain_values(tensor: Any) -> Tensor:

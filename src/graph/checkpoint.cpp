@@ -10,6 +10,9 @@ namespace {
 class DroppedTensor;
 
 struct Checkpoint {
+  // What a `vmap` inside saves is kept, as the second run's would be of another level.
+  [[nodiscard]] bool drops_now() const { return open_levels().size() <= levels.size(); }
+
   Repeat repeat;
   Levels levels = open_levels();                        // ops save other tensors inside `vmap`
   bool has_ended = false;                               // its first run
@@ -37,6 +40,7 @@ struct FirstRun final : Packer {
 
   std::shared_ptr<PackedTensor> pack(const SavedTensor& saved,
                                      const Tensor& /*original*/) override {
+    if (!checkpoint->drops_now()) return nullptr;
     auto dropped = std::make_shared<DroppedTensor>(checkpoint, saved.value);
     checkpoint->dropped.push_back(dropped);
     return dropped;
@@ -50,6 +54,7 @@ struct SecondRun final : Packer {
 
   std::shared_ptr<PackedTensor> pack(const SavedTensor& saved,
                                      const Tensor& /*original*/) override {
+    if (!first.drops_now()) return nullptr;
     all_saved.push_back({saved.value, {}, saved.version});
     if (first.repeat.stop && all_saved.size() == first.dropped.size()) first.repeat.stop();
     return nullptr;

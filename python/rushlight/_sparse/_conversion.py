@@ -21,7 +21,7 @@ from rushlight._sparse._entries import (
     serves,
 )
 from rushlight._sparse._making import blank, check_layout, entries_per_matrix
-from rushlight._sparse._whole_gradients import unchanged
+from rushlight._sparse._whole_gradients import linear, unchanged
 
 
 def _from_dense(input: Tensor, rank: int) -> Tensor:
@@ -59,6 +59,8 @@ def to_sparse(
     dense_dim: int | None = None,
 ) -> Tensor:
     layout = layout or COO
+    if layout is _types.strided:
+        return _C._sparse_to_dense(input)
     check_layout("to_sparse", layout)
     if blocksize is not None:
         raise RuntimeError(f"to_sparse: the layout {layout} takes no blocksize")
@@ -95,7 +97,13 @@ def to_dense(input: Tensor, dtype: None = None, *, masked_grad: bool | None = Tr
 def sparse_mask(input: Tensor, mask: Tensor) -> Tensor:
     if not is_sparse(mask):
         raise RuntimeError("sparse_mask: the mask must be a sparse tensor")
-    return _C._sparse_like(mask, _C._sparse_values_at(input, mask))
+
+    def masked(x: Tensor) -> Tensor:
+        return _C._sparse_like(mask, _C._sparse_values_at(x, mask))
+
+    if not is_sparse(input):
+        return masked(input)
+    return linear(input, masked, lambda grad: grad.sparse_mask(_C._sparse_coalesce(mask.detach())))
 
 
 def _copied(input: Tensor) -> Tensor:

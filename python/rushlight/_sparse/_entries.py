@@ -68,11 +68,20 @@ def form_of(tensor: Tensor) -> Form:
 
 
 def make(
-    indices: Tensor, values: Tensor, shape: Sequence[int], form: Form, *, check: bool = False
+    indices: Tensor,
+    values: Tensor,
+    shape: Sequence[int],
+    form: Form,
+    *,
+    check: bool = False,
+    infers: bool = True,
 ) -> Tensor:
-    """A compressed tensor is put in order, if `form` does not say that it is."""
+    """A compressed tensor is put in order, if `form` does not say that it is.
+
+    If it `infers`, fewer than two entries count as coalesced.
+    """
     layout, is_coalesced, index_dtype = form
-    is_coalesced = is_coalesced or indices.shape[-1] < 2
+    is_coalesced = is_coalesced or (infers and indices.shape[-1] < 2)
     made: Tensor = _C._sparse_make(
         indices, values, shape, LAYOUTS.index(layout), is_coalesced, index_dtype, not check
     )

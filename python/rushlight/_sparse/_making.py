@@ -74,6 +74,11 @@ def sparse_coo_tensor(
         )
         size = (*ends, *values.shape[1:])
     made = make(indices, values, size, Form(COO, bool(is_coalesced)), check=True)
+    if is_coalesced and check_invariants and (keys_of(indices, size).diff() <= 0).any():
+        raise RuntimeError(
+            "sparse_coo_tensor: cannot set is_coalesced to true, as the indices repeat or are out"
+            " of order"
+        )
     return _finished(made, requires_grad)
 
 
@@ -220,6 +225,20 @@ def _new_zeros(
         if layout is _types.strided
         else _zeros(*size, layout=layout, **options)
     )
+
+
+def construct(dtype: _types.dtype, args: Sequence[Any], device: Any) -> Tensor:
+    """What the older constructors make: a COO tensor from its parts, or a blank one from sizes."""
+    if args and isinstance(args[0], Tensor):
+        if len(args) < 2 or args[1].dtype is not dtype:
+            raise RuntimeError(f"a sparse constructor takes indices, and then values of {dtype}")
+        return sparse_coo_tensor(*args, device=device)
+    return blank(_size_in(args or (0,), {}), COO, dtype=dtype, device=device)
+
+
+@serves("new")
+def _new(input: Tensor, *args: Any, device: Any = None) -> Tensor:
+    return construct(input.dtype, args, device or input.device)
 
 
 @serves("new_tensor")

@@ -8,7 +8,7 @@ from typing import Any
 from rushlight import _C
 from rushlight._core import _types
 from rushlight._core._tensor import Tensor
-from rushlight._sparse._conversion import assign, cast
+from rushlight._sparse._conversion import assign, cast, clone
 from rushlight._sparse._entries import (
     OPS,
     Entries,
@@ -82,6 +82,10 @@ def scaled(tensor: Tensor, factor: Any) -> Tensor:
     return mul(tensor, factor) if is_sparse(tensor) else tensor * factor
 
 
+def _rank(tensor: Tensor) -> int:
+    return len(_C._sparse_indices(tensor))
+
+
 def _common_dtype(first: Tensor, second: Tensor) -> Any:
     return _C.promote_types(first.dtype, second.dtype)
 
@@ -93,7 +97,13 @@ def add(input: Any, other: Any, *, alpha: Any = 1) -> Tensor:
     other = scaled(other, alpha)
     dtype = _common_dtype(input, other)
     if is_sparse(input) and is_sparse(other):
-        return _C._sparse_add(cast(input, dtype), cast(other, dtype))
+        parts = [cast(input, dtype), cast(other, dtype)]
+        if input.shape == other.shape and _rank(input) != _rank(other):
+            # A tensor with no entries is zero, however it splits its dimensions.
+            empty, full = sorted(parts, key=lambda x: len(_C._sparse_stored(x)))
+            if not len(_C._sparse_stored(empty)) and not has_history(empty):
+                return clone(full)
+        return _C._sparse_add(*parts)
     sparse, dense = (input, other) if is_sparse(input) else (other, input)
     return _add_(
         dense.to(dtype).expand(sparse.shape).clone(memory_format=_types.contiguous_format), sparse

@@ -25,7 +25,7 @@ from rushlight._sparse._entries import (
     unhooked,
 )
 from rushlight._sparse._making import compressed_indices
-from rushlight._sparse._reductions import total
+from rushlight._sparse._reductions import summed_dims, total
 from rushlight._sparse._whole_gradients import linear, takes_whole_gradient
 from rushlight.amp import autocast_mode
 from rushlight.autograd.function import Function
@@ -59,11 +59,14 @@ class _WholeProduct(Function):
 
 
 @serves("sum")
-def _sum(input: Tensor, *args: Any, **keywords: Any) -> Any:
-    if args or keywords:
-        return total(input, *args, **keywords)
-    shape = input.shape
-    return linear(input, total, lambda grad: grad.expand(shape))
+def _sum(input: Tensor, dim: Any = None, keepdim: bool = False, *, dtype: Any = None) -> Tensor:
+    shape, dims = input.shape, summed_dims("sum", dim, input.ndim)
+    kept = [1 if d in dims else size for d, size in enumerate(shape)]
+    return linear(
+        input,
+        lambda x: total(x, dim, keepdim, dtype=dtype),
+        lambda grad: grad.to_dense().reshape(kept).expand(shape),
+    )
 
 
 def _check_matrices(op: str, first: Tensor, second: Tensor) -> None:

@@ -24,7 +24,7 @@ from rushlight._sparse._entries import (
 _Dims = int | Sequence[int] | None
 
 
-def _dims(op: str, dim: _Dims, rank: int) -> list[int]:
+def summed_dims(op: str, dim: _Dims, rank: int) -> list[int]:
     dims = [wrap_dim(op, d, rank) for d in ([dim] if isinstance(dim, int) else dim or range(rank))]
     if len(set(dims)) != len(dims):
         raise RuntimeError(f"{op}: a dim appears multiple times in {dim}")
@@ -35,7 +35,7 @@ def total(
     input: Tensor, dim: _Dims = None, keepdim: bool = False, *, dtype: _types.dtype | None = None
 ) -> Tensor:
     """The result is dense if no sparse dimension is left."""
-    dims = _dims("sum", dim, input.ndim)
+    dims = summed_dims("sum", dim, input.ndim)
     own = entries(input)
     rank = len(own.indices)
     dense_dims = [d - rank + 1 for d in dims if d >= rank]
@@ -74,7 +74,7 @@ def _norm(
     dtype: Any = None,
 ) -> Tensor:
     order = 2 if (p := p if ord is None else ord) in (None, "fro") else p
-    if keepdim or len(_dims("norm", dim, input.ndim)) < input.ndim or order == "nuc":
+    if keepdim or len(summed_dims("norm", dim, input.ndim)) < input.ndim or order == "nuc":
         refuse("norm", " but that of all the elements")
     values = merged(input).values.flatten()
     # One zero stands for all that are not stored.

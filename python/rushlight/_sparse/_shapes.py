@@ -252,3 +252,11 @@ def resized(
         )
     values[tuple(map(slice, own.values.shape))] = own.values
     return assign(input, make(own.indices, values, size, own.form))
+
+
+@serves("resize_as_")
+def _resize_as_(input: Tensor, the_template: Tensor) -> Tensor:
+    if not (is_sparse(input) and is_sparse(the_template)):
+        raise RuntimeError("resize_as_: both tensors must be sparse, or neither")
+    shape, rank = the_template.shape, len(_C._sparse_indices(the_template))
+    return resized(input, shape, rank, len(shape) - rank, keeps_entries=True)

@@ -150,10 +150,10 @@ class SparseTensor(Tensor):
     @unhooked
     def _coalesced_(self, coalesced: bool) -> Tensor:
         own = entries(self)
-        marked = make(
-            own.indices, own.values, self.shape, own.form._replace(is_coalesced=coalesced)
+        form = own.form._replace(is_coalesced=coalesced)
+        return _conversion.assign(
+            self, make(own.indices, own.values, self.shape, form, infers=False)
         )
-        return _conversion.assign(self, marked)
 
     def _check_coalesced(self, what: str) -> None:
         if not form_of(self).is_coalesced:

@@ -354,3 +354,16 @@ def test_a_container_with_a_shape_is_mapped_along_that():
     with pytest.raises(NotImplementedError, match="do not have its dimensions"):
         double(Shaped(values, (5, 3)))
     _pytree._deregister_pytree_node(Shaped)
+
+
+@pytest.mark.parametrize("branches", [False, True])
+def test_a_checkpoint_may_hold_a_whole_vmap(branches):
+    def inner(row):
+        return row.sin() * row if branches and row[0] > 1 else row.exp()
+
+    def outer(x):
+        return func.vmap(inner)(x.cos() * 3).tanh()
+
+    x = torch.arange(6.0).view(3, 2).requires_grad_()
+    (found,) = torch.autograd.grad(checkpoint(outer, x, use_reentrant=False).sum(), x)
+    assert found.equal(torch.autograd.grad(outer(x).sum(), x)[0])

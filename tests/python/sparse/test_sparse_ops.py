@@ -237,3 +237,33 @@ def test_a_pass_from_a_subclass_with_a_hook_goes_through_sparse_ops():
     product = sparse.mm((leaf.to_sparse() * 3).t(), torch.ones(3, 2))
     product.as_subclass(Watched).sum().backward()
     assert_close(leaf.grad.as_subclass(torch.Tensor), torch.eye(3) * 6)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS, ids=str)
+def test_assert_close_compares_entries(layout):
+    x = matrix(torch.arange(1.0, 7), layout)
+    assert_close(x, x.to_dense().to_sparse(layout=layout))
+    assert_close(x, x.to_dense(), check_layout=False)
+    with pytest.raises(AssertionError, match="not close"):
+        assert_close(x, x * 2)
+    with pytest.raises(AssertionError, match="different places"):
+        assert_close(x, torch.ones(4, 5).to_sparse(layout=layout))
+
+
+def test_sums_and_masks_give_a_leaf_a_gradient_beyond_its_entries():
+    leaf, weights = torch.eye(2).to_sparse().requires_grad_(), torch.tensor([2.0, 3.0])
+    (grad,) = torch.autograd.grad(leaf.sum(0).to_dense() @ weights, leaf)
+    assert_close(grad, weights.expand(2, 2))
+    mask = torch.tensor([[0.0, 1.0], [0.0, 1.0]])
+    (grad,) = torch.autograd.grad(leaf.sparse_mask(mask.to_sparse()).sum(), leaf)
+    assert_close(grad.to_dense(), mask)
+
+
+def test_the_constructors_that_older_optimizers_use():
+    x = matrix(torch.arange(1.0, 7))
+    assert_close(x.new(x._indices(), x._values(), x.shape), x)
+    assert_close(x.new().resize_as_(x) + x, x)
+    rows = torch.ones(4, 5).to_sparse(1)
+    assert_close(torch.zeros(4, 5, layout=torch.sparse_coo) + rows, rows)
+    with pytest.raises(RuntimeError, match="cannot set is_coalesced"):
+        torch.sparse_coo_tensor(INDICES, x._values(), is_coalesced=True, check_invariants=True)
