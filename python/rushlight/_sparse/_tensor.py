@@ -38,8 +38,8 @@ _DESCRIBING_NAMES = """
     size stride storage_offset
 """
 _DESCRIBING = frozenset(_DESCRIBING_NAMES.split())
-# These run the program's hooks and Functions, whose own ops must still reach the table.
-_PASSES = frozenset({"backward", "_backward", "grad", "_grad"})
+# These call other ops, or the program's hooks and Functions, which must still reach the table.
+_COMPOSITE = frozenset({"backward", "_backward", "grad", "_grad", "pca_lowrank", "svd_lowrank"})
 
 
 def _find(func: Any) -> Callable[..., Any]:
@@ -50,6 +50,8 @@ def _find(func: Any) -> Callable[..., Any]:
         return OPS[name]
     if name in _DESCRIBING:
         return func  # type: ignore[no-any-return]
+    if callable(own := vars(SparseTensor).get(name)):  # as in Tensor.indices(x)
+        return own  # type: ignore[no-any-return]
     if name.endswith("_") and name[:-1] in OPS:
         return in_place(OPS[name[:-1]])
     refuse(name)
@@ -75,7 +77,7 @@ class SparseTensor(Tensor):
     def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if not all(issubclass(kind, Tensor) for kind in types):
             return NotImplemented
-        if func.__name__ in _PASSES:
+        if func.__name__ in _COMPOSITE:
             return _C._redispatch(func, types, args, kwargs)
         keywords = dict(kwargs or {})
         out, op = keywords.pop("out", None), _find(func)

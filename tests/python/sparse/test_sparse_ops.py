@@ -267,3 +267,22 @@ def test_the_constructors_that_older_optimizers_use():
     assert_close(torch.zeros(4, 5, layout=torch.sparse_coo) + rows, rows)
     with pytest.raises(RuntimeError, match="cannot set is_coalesced"):
         torch.sparse_coo_tensor(INDICES, x._values(), is_coalesced=True, check_invariants=True)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS, ids=str)
+@pytest.mark.parametrize("estimate", [torch.svd_lowrank, torch.pca_lowrank])
+def test_low_rank_estimates_are_the_dense_ones(estimate, layout):
+    wide = matrix(torch.arange(1.0, 7, dtype=torch.float64), layout)
+    for x in (wide, wide.t()):
+        results = []
+        for given in (x, x.to_dense()):
+            torch.manual_seed(0)
+            U, S, V = estimate(given, q=2)
+            results.append(U * S @ V.T)
+        assert_close(*results)
+
+
+def test_its_methods_can_be_reached_through_tensor():
+    x = matrix(torch.ones(6), torch.sparse_csr)
+    assert_close(torch.Tensor.crow_indices(x), x.crow_indices())
+    assert torch.Tensor.sparse_dim(x) == 2
