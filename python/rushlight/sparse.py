@@ -105,7 +105,7 @@ def from_scipy(matrix: Any) -> Tensor:
 
 def to_scipy(input: Tensor) -> Any:
     """A copy of a sparse matrix, as a SciPy array in the same format."""
-    import scipy.sparse
+    import scipy.sparse  # type: ignore[import-untyped]
 
     if not is_sparse(input) or input.ndim != 2 or input.dense_dim():
         raise RuntimeError(
