@@ -102,12 +102,13 @@ struct Batch {
   explicit Batch(ForwardState& state)
       : nodes(std::exchange(state.pending, {})), tensors(std::exchange(state.attached, {})) {
     // An op's temporaries need no tangents unless its result stands on them.
-    std::for_each(tensors.rbegin(), tensors.rend(), [](Tensor& tensor) {
-      if (tensor.impl().owner == nullptr && tensor.impl().refs.value() == 1) tensor = {};
-    });
-    std::for_each(nodes.rbegin(), nodes.rend(), [](Ref<Node>& node) {
-      if (node->owner == nullptr && node->use_count() == 1) node = {};
-    });
+    for (size_t i = tensors.size(); i-- > 0;) {
+      if (tensors[i].impl().owner == nullptr && tensors[i].impl().refs.value() == 1)
+        tensors[i] = {};
+    }
+    for (size_t i = nodes.size(); i-- > 0;) {
+      if (nodes[i]->owner == nullptr && nodes[i]->use_count() == 1) nodes[i] = {};
+    }
     std::erase(nodes, Ref<Node>());
   }
   Batch(const Batch&) = delete;

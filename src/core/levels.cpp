@@ -6,6 +6,7 @@ namespace rushlight {
 namespace {
 
 std::atomic<uint32_t> levels_begun{0};
+// NOLINTNEXTLINE(bugprone-throwing-static-initialization): an empty set allocates nothing
 thread_local Levels thread_levels;
 constinit thread_local bool is_inside = false;
 constinit thread_local bool is_below = false;
@@ -17,9 +18,7 @@ std::atomic<int> transforms_under_way{0};
 Level::Level(int64_t lanes, Randomness mode)
     : number(++levels_begun), randomness(mode), width(lanes), size(lanes), count(lanes) {}
 
-bool Levels::has(const Ref<Level>& level) const {
-  return std::find(begin(), end(), level) != end();
-}
+bool Levels::has(const Ref<Level>& level) const { return std::ranges::find(*this, level) != end(); }
 
 Levels Levels::without(const Levels& others) const {
   Levels rest;
@@ -40,7 +39,7 @@ void Levels::add(const Levels& others) {
 }
 
 void Levels::remove(const Ref<Level>& level) {
-  if (has(level)) items_.erase_at(std::find(begin(), end(), level) - begin());
+  if (has(level)) items_.erase_at(std::ranges::find(*this, level) - begin());
 }
 
 const Levels& open_levels() { return thread_levels; }

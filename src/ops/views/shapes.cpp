@@ -179,7 +179,7 @@ Tensor atleast_3d(const Tensor& input) {
 std::vector<Tensor> meshgrid(TensorList tensors, std::string_view indexing) {
   if (tensors.empty()) fail("meshgrid: expected a non-empty list of Tensors");
   if (indexing != "ij" && indexing != "xy")
-    fail("meshgrid: indexing must be one of \"xy\" or \"ij\", not '", indexing, "'");
+    fail(R"(meshgrid: indexing must be one of "xy" or "ij", not ')", indexing, "'");
   const bool swaps = indexing == "xy" && tensors.size() > 1;
   const auto axis_of = [swaps](size_t i) { return swaps && i < 2 ? 1 - i : i; };
   Dims shape(tensors.size());
