@@ -15,8 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from cases import Case, Raised, Runner, dtype_name, flatten, is_inplace, isolated, load
-
-KNOWN = Path(__file__).with_name("known_differences.txt")
+from replay import known_patterns
 
 
 def geometry(values: list[Any]) -> list[Any]:
@@ -90,7 +89,7 @@ def problem(got: dict[str, Any], on_cpu: dict[str, Any], on_meta: dict[str, Any]
 
 def replay(corpus: Path, recording: Path, verbose: bool) -> int:
     runner = Runner(importlib.import_module("rushlight"), "meta")
-    known = [line for line in KNOWN.read_text().splitlines() if line and line[0] != "#"]
+    known = known_patterns()
     failed, need_values, total = set(), set(), 0
     for op, theirs in (recorded := json.loads(recording.read_text())).items():
         ours, ending = isolated(partial(observe_all, runner, corpus, op), 30)

@@ -20,8 +20,8 @@ import numpy as np
 
 from cases import Array, Case, Runner, TensorArg, dtype_name, flatten, is_inplace, isolated
 from invariants import SIGN_FREE
-from meta import KNOWN, calls, operators
-from replay import difference
+from meta import calls, operators
+from replay import difference, known_patterns
 
 SCALES = (1.0, 0.875, 0.75)  # of the floats in each lane
 
@@ -215,7 +215,7 @@ def replay_one(
 ) -> tuple[list[str], bool, int]:
     """The failures, whether any call looped, and how many calls there were."""
     runner = Runner(importlib.import_module("rushlight"), device)
-    known = [line for line in KNOWN.read_text().splitlines() if line and line[0] != "#"]
+    known = known_patterns()
     work = list(zip(distinct_calls(corpus, op), theirs, strict=True))
     results, ending = isolated(lambda: (check(runner, *call, own) for call, own in work), 300)
     reports = [

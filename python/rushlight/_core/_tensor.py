@@ -182,8 +182,7 @@ class Tensor(_C.TensorBase):
         if size is not None:
             args = (*args, _C.Size(size))
         elif len(args) == 1 and hasattr(args[0], "_values"):  # a storage
-            if getattr(args[0], "dtype", self.dtype) is not self.dtype:
-                raise RuntimeError(f"new: expected a storage of {self.dtype}, not {args[0].dtype}")
+            args[0]._expect(self.dtype)
             args = (args[0]._values.view(self.dtype).detach(),)
         return _C._construct(self.dtype, args, {"device": device or self.device})
 

@@ -18,6 +18,7 @@ from rushlight._sparse._entries import (
     is_sparse,
     make,
     merged,
+    rank_of,
     serves,
 )
 from rushlight._sparse._making import blank, check_layout, entries_per_matrix
@@ -67,7 +68,7 @@ def to_sparse(
     rank = input.ndim - (dense_dim or 0) if sparse_dim is None else sparse_dim
     if not is_sparse(input):
         return unchanged(input, lambda dense: in_layout(_from_dense(dense, rank), layout))
-    if (sparse_dim, dense_dim) != (None, None) and rank != len(_C._sparse_indices(input)):
+    if (sparse_dim, dense_dim) != (None, None) and rank != rank_of(input):
         raise RuntimeError(
             "to_sparse: cannot change the number of sparse dimensions; call to_dense() first"
         )
@@ -181,7 +182,7 @@ def _copy_(input: Tensor, src: Tensor, non_blocking: bool = False) -> Tensor:
 
 @serves("zero_")
 def _zero_(input: Tensor) -> Tensor:
-    rank = len(_C._sparse_indices(input))
+    rank = rank_of(input)
     return assign(
         input, blank(input.shape, input.layout, rank, dtype=input.dtype, device=input.device)
     )

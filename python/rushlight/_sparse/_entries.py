@@ -62,9 +62,14 @@ class Form(NamedTuple):
 
 
 def form_of(tensor: Tensor) -> Form:
-    layout, is_coalesced, index_size, *_ = _C._sparse_describe(tensor)
+    layout, is_coalesced, index_size = _C._sparse_describe(tensor)
     index_dtype = _dtypes.int32 if index_size == 4 else _dtypes.int64
     return Form(LAYOUTS[layout], bool(is_coalesced), index_dtype)
+
+
+def rank_of(tensor: Tensor) -> int:
+    """How many dimensions the indices name, counting a compressed tensor's batch."""
+    return len(_C._sparse_indices(tensor))
 
 
 def make(

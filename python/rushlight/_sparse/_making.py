@@ -10,7 +10,18 @@ from rushlight import _C
 from rushlight._core import _dtypes, _types
 from rushlight._core._overriding import factory
 from rushlight._core._tensor import Tensor
-from rushlight._sparse._entries import COO, CSC, CSR, LAYOUTS, Form, form_of, keys_of, make, serves
+from rushlight._sparse._entries import (
+    COO,
+    CSC,
+    CSR,
+    LAYOUTS,
+    Form,
+    form_of,
+    keys_of,
+    make,
+    rank_of,
+    serves,
+)
 
 _Size = Sequence[int] | None
 
@@ -24,10 +35,6 @@ def check_layout(op: str, layout: object) -> None:
 
 def _finished(made: Tensor, requires_grad: bool) -> Tensor:
     return made.requires_grad_() if requires_grad and not made.requires_grad else made
-
-
-def _values(data: Any, dtype: _types.dtype | None, device: Any) -> Tensor:
-    return _C.as_tensor(data, dtype=dtype, device=device)
 
 
 def blank(
@@ -61,7 +68,7 @@ def sparse_coo_tensor(
     if values is None:
         shape = indices if size is None else size
         return blank(shape, COO, dtype=dtype, device=device, requires_grad=requires_grad)
-    values = _values(values, dtype, device)
+    values = _C.as_tensor(values, dtype=dtype, device=device)
     values = values[None] if values.ndim == 0 else values
     indices = _C.as_tensor(indices, device=values.device).long()
     if indices.ndim != 2:
@@ -113,7 +120,7 @@ def sparse_compressed_tensor(
     if layout is None or layout in (COO, _types.strided):
         raise RuntimeError("sparse_compressed_tensor: layout must be sparse_csr or sparse_csc")
     check_layout(op, layout)
-    values = _values(values, dtype, device)
+    values = _C.as_tensor(values, dtype=dtype, device=device)
     starts, plain = (
         _C.as_tensor(x, device=values.device) for x in (compressed_indices, plain_indices)
     )
@@ -177,7 +184,7 @@ def sparse_csc_tensor(
 
 
 def batch_shape(tensor: Tensor) -> Sequence[int]:
-    return tensor.shape[: len(_C._sparse_indices(tensor)) - 2]
+    return tensor.shape[: rank_of(tensor) - 2]
 
 
 def entries_per_matrix(tensor: Tensor) -> int:
@@ -249,7 +256,7 @@ def _new_tensor(input: Tensor, *args: Any, **keywords: Any) -> Tensor:
 @serves("zeros_like")
 def _zeros_like(input: Tensor, *, memory_format: object = None, **options: Any) -> Tensor:
     if (options.get("layout") or input.layout) is input.layout is not _types.strided:
-        options["rank"] = len(_C._sparse_indices(input))
+        options["rank"] = rank_of(input)
     return _new_zeros(input, input.shape, **options)
 
 

@@ -18,6 +18,7 @@ from rushlight._sparse._entries import (
     keys_of,
     make,
     merged,
+    rank_of,
     refuse,
     serves,
 )
@@ -82,23 +83,15 @@ def scaled(tensor: Tensor, factor: Any) -> Tensor:
     return mul(tensor, factor) if is_sparse(tensor) else tensor * factor
 
 
-def _rank(tensor: Tensor) -> int:
-    return len(_C._sparse_indices(tensor))
-
-
-def _common_dtype(first: Tensor, second: Tensor) -> Any:
-    return _C.promote_types(first.dtype, second.dtype)
-
-
 @serves("add __add__ __radd__")
 def add(input: Any, other: Any, *, alpha: Any = 1) -> Tensor:
     if not (isinstance(input, Tensor) and isinstance(other, Tensor)):
         raise RuntimeError("add(sparse, number) would be dense; call to_dense() first")
     other = scaled(other, alpha)
-    dtype = _common_dtype(input, other)
+    dtype = _C.promote_types(input.dtype, other.dtype)
     if is_sparse(input) and is_sparse(other):
         parts = [cast(input, dtype), cast(other, dtype)]
-        if input.shape == other.shape and _rank(input) != _rank(other):
+        if input.shape == other.shape and rank_of(input) != rank_of(other):
             # A tensor with no entries is zero, however it splits its dimensions.
             empty, full = sorted(parts, key=lambda x: len(_C._sparse_stored(x)))
             if not len(_C._sparse_stored(empty)) and not has_history(empty):

@@ -19,14 +19,14 @@ from rushlight._sparse._entries import (
     keys_of,
     make,
     merged,
+    rank_of,
     refuse,
     serves,
     spans,
     unhooked,
 )
 from rushlight._sparse._making import compressed_indices
-from rushlight._sparse._reductions import summed_dims, total
-from rushlight._sparse._whole_gradients import linear, takes_whole_gradient
+from rushlight._sparse._whole_gradients import takes_whole_gradient
 from rushlight.amp import autocast_mode
 from rushlight.autograd.function import Function
 
@@ -58,17 +58,6 @@ class _WholeProduct(Function):
         return whole, other, None
 
 
-@serves("sum")
-def _sum(input: Tensor, dim: Any = None, keepdim: bool = False, *, dtype: Any = None) -> Tensor:
-    shape, dims = input.shape, summed_dims("sum", dim, input.ndim)
-    kept = [1 if d in dims else size for d, size in enumerate(shape)]
-    return linear(
-        input,
-        lambda x: total(x, dim, keepdim, dtype=dtype),
-        lambda grad: grad.to_dense().reshape(kept).expand(shape),
-    )
-
-
 def _check_matrices(op: str, first: Tensor, second: Tensor) -> None:
     if first.ndim != 2 or second.ndim != 2 or first.shape[1] != second.shape[0]:
         raise RuntimeError(
@@ -79,7 +68,7 @@ def _check_matrices(op: str, first: Tensor, second: Tensor) -> None:
         raise RuntimeError(
             f"{op}: both operands must have the same dtype, not {first.dtype} and {second.dtype}"
         )
-    if any(is_sparse(x) and len(_C._sparse_indices(x)) != 2 for x in (first, second)):
+    if any(is_sparse(x) and rank_of(x) != 2 for x in (first, second)):
         refuse(op, " for a tensor with dense dimensions")
 
 
@@ -217,13 +206,9 @@ def _addmv(input: Tensor, mat: Tensor, vec: Tensor, *, beta: Any = 1, alpha: Any
 @serves("linear")
 def _linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     result = matmul(input, _shapes.t(weight) if is_sparse(weight) else weight.T)
-    return (
-        result
-        if bias is None
-        else _pointwise.add(result, bias)
-        if is_sparse(result)
-        else result + bias
-    )
+    if bias is None:
+        return result
+    return _pointwise.add(result, bias) if is_sparse(result) else result + bias
 
 
 def sampled(input: Tensor, mat1: Tensor, mat2: Tensor, beta: Any, alpha: Any) -> Tensor:

@@ -20,11 +20,12 @@ from rushlight._sparse._entries import (
     serves,
     wrap_dim,
 )
+from rushlight._sparse._whole_gradients import linear
 
 _Dims = int | Sequence[int] | None
 
 
-def summed_dims(op: str, dim: _Dims, rank: int) -> list[int]:
+def _dims(op: str, dim: _Dims, rank: int) -> list[int]:
     dims = [wrap_dim(op, d, rank) for d in ([dim] if isinstance(dim, int) else dim or range(rank))]
     if len(set(dims)) != len(dims):
         raise RuntimeError(f"{op}: a dim appears multiple times in {dim}")
@@ -35,7 +36,7 @@ def total(
     input: Tensor, dim: _Dims = None, keepdim: bool = False, *, dtype: _types.dtype | None = None
 ) -> Tensor:
     """The result is dense if no sparse dimension is left."""
-    dims = summed_dims("sum", dim, input.ndim)
+    dims = _dims("sum", dim, input.ndim)
     own = entries(input)
     rank = len(own.indices)
     dense_dims = [d - rank + 1 for d in dims if d >= rank]
@@ -53,6 +54,17 @@ def total(
     values = values.squeeze(dense_dims) if dense_dims else values
     return _C._sparse_coalesce(
         make(indices[[d for d in kept if d < rank]], values, [shape[d] for d in kept], Form())
+    )
+
+
+@serves("sum")
+def _sum(input: Tensor, dim: Any = None, keepdim: bool = False, *, dtype: Any = None) -> Tensor:
+    shape, dims = input.shape, _dims("sum", dim, input.ndim)
+    kept = [1 if d in dims else size for d, size in enumerate(shape)]
+    return linear(
+        input,
+        lambda x: total(x, dim, keepdim, dtype=dtype),
+        lambda grad: grad.to_dense().reshape(kept).expand(shape),
     )
 
 
@@ -74,7 +86,7 @@ def _norm(
     dtype: Any = None,
 ) -> Tensor:
     order = 2 if (p := p if ord is None else ord) in (None, "fro") else p
-    if keepdim or len(summed_dims("norm", dim, input.ndim)) < input.ndim or order == "nuc":
+    if keepdim or len(_dims("norm", dim, input.ndim)) < input.ndim or order == "nuc":
         refuse("norm", " but that of all the elements")
     values = merged(input).values.flatten()
     # One zero stands for all that are not stored.

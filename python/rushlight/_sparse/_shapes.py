@@ -17,6 +17,7 @@ from rushlight._sparse._entries import (
     entries,
     is_sparse,
     make,
+    rank_of,
     refuse,
     serves,
     spans,
@@ -31,14 +32,9 @@ def _with(items: Sequence[int], place: int, *replacements: int) -> list[int]:
 
 @serves("permute")
 def permute(input: Tensor, *order: Any, dims: Any = None) -> Tensor:
-    given = (
-        dims
-        if dims is not None
-        else order[0]
-        if order and isinstance(order[0], Sequence)
-        else order
-    )
-    moved = [wrap_dim("permute", dim, input.ndim) for dim in given]
+    if dims is None:
+        dims = order[0] if order and isinstance(order[0], Sequence) else order
+    moved = [wrap_dim("permute", dim, input.ndim) for dim in dims]
     back = sorted(range(len(moved)), key=moved.__getitem__)
     return linear(input, lambda x: _permuted(x, moved), lambda grad: grad.permute(back))
 
@@ -258,5 +254,5 @@ def resized(
 def _resize_as_(input: Tensor, the_template: Tensor) -> Tensor:
     if not (is_sparse(input) and is_sparse(the_template)):
         raise RuntimeError("resize_as_: both tensors must be sparse, or neither")
-    shape, rank = the_template.shape, len(_C._sparse_indices(the_template))
+    shape, rank = the_template.shape, rank_of(the_template)
     return resized(input, shape, rank, len(shape) - rank, keeps_entries=True)

@@ -67,6 +67,12 @@ class _Call:
                 " allowed in strict mode; with strict=False, it counts as zero"
             )
 
+    def _check_results(self, results: Sequence[Tensor | None]) -> None:
+        """One that is to be differentiated again must itself depend on the inputs."""
+        if self._create_graph:
+            results = [x if x is not None and x.requires_grad else None for x in results]
+        self._check(results)
+
     def _finish(self, values: Sequence[Tensor], model: object) -> Any:
         return _nested_as(
             model, values if self._create_graph else list(map(_C._without_history, values))
@@ -88,9 +94,7 @@ class _Call:
     ) -> tuple[Tensor, ...]:
         """The last backward pass, which is recorded only if the caller asked."""
         grads = pull_back(outputs, inputs, vectors, self._create_graph)
-        self._check(grads)
-        if self._create_graph:
-            self._check([g if g is not None and g.requires_grad else None for g in grads])
+        self._check_results(grads)
         return or_zeros(grads, inputs)
 
     def _recorded_pull(
@@ -130,9 +134,7 @@ class _Call:
             blocks = jacobian_rows(
                 output, self.inputs, self._create_graph, None if vectorize else 1
             )
-            self._check(blocks)
-            if self._create_graph:
-                self._check([b if b is not None and b.requires_grad else None for b in blocks])
+            self._check_results(blocks)
             found.append(self._finish(or_zero_blocks(blocks, output, self.inputs), self._given))
         return found
 

@@ -219,7 +219,7 @@ void register_tensors(OpTable& table) {
       [](const Tensor& input) {
         const SharedPattern pattern = pattern_of(input);
         return Size{static_cast<int64_t>(pattern->layout), pattern->is_coalesced ? 1 : 0,
-                    element_size(pattern->index_dtype), pattern->rank(), pattern->count()};
+                    element_size(pattern->index_dtype)};
       },
       kFunction | kQuery, "");
   table.add(
