@@ -17,9 +17,14 @@ from types import ModuleType
 
 from rushlight.distributed._errors import DistBackendError
 
+_CLOSE_ON_EXEC = 1
+
 
 def _renamed_copy(path: str) -> str:
-    descriptor = os.memfd_create("mpi")  # left open, as the loader knows a file by its path
+    # conda's Pythons lack os.memfd_create. The file is left open: the loader knows it by its path.
+    descriptor = ctypes.CDLL(None, use_errno=True).memfd_create(b"mpi", _CLOSE_ON_EXEC)
+    if descriptor < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
     with open(descriptor, "wb", closefd=False) as copy:
         copy.write(Path(path).read_bytes().replace(b"\0libmpi.so.", b"\0libmp2.so."))
     return f"/proc/self/fd/{descriptor}"

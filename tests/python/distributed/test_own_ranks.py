@@ -42,7 +42,8 @@ def run(python, tmp_path, need):
 
 
 def test_ranks_that_have_each_started_mpi_alone(run):
-    main = "from mpi4py import MPI; train(); assert MPI.COMM_WORLD.allreduce(1) == 1"
+    as_in_conda = "import os; vars(os).pop('memfd_create', None); "
+    main = as_in_conda + "from mpi4py import MPI; train(); assert MPI.COMM_WORLD.allreduce(1) == 1"
     done = run(main, "-m", "torch.distributed.run", "--nproc-per-node=2")
     assert done.stdout == "[[0.5, 0.5]] 2.0 []\n"
 

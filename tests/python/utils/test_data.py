@@ -218,7 +218,8 @@ def test_a_batch_keeps_its_layout():
     def collate(samples):
         return torch.stack(samples).contiguous(memory_format=torch.channels_last)
 
-    (batch,) = data.DataLoader(torch.ones(2, 3, 4, 4), 2, collate_fn=collate, num_workers=1)
+    options = {"num_workers": 1, "multiprocessing_context": "fork"}
+    (batch,) = data.DataLoader(torch.ones(2, 3, 4, 4), 2, collate_fn=collate, **options)
     assert batch.is_contiguous(memory_format=torch.channels_last)
 
 
