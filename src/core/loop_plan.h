@@ -8,6 +8,9 @@
 namespace rushlight {
 
 constexpr int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
+constexpr int64_t rounded_up(int64_t count, int64_t granule) {
+  return ceil_div(count, granule) * granule;
+}
 
 inline constexpr size_t kMaxOperands = 4;
 /// One number of bytes per operand.

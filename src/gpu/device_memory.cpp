@@ -4,6 +4,7 @@
 
 #include "core/backend.h"
 #include "core/fail.h"
+#include "core/loop_plan.h"
 #include "core/size_class.h"
 
 namespace rushlight::gpu {
@@ -13,8 +14,6 @@ constexpr int64_t kSmallestBlock = 2 * kBufferAlignment;
 constexpr int64_t kLargestSmallBlock = int64_t{1} << 20;
 constexpr int64_t kGranule = int64_t{2} << 20;
 constexpr int64_t kLeastLargeSegment = int64_t{16} << 20;
-
-int64_t rounded_up(int64_t nbytes, int64_t unit) { return (nbytes + unit - 1) / unit * unit; }
 
 // Blocks that cannot be split come in few sizes, so that they fit again. A device has less memory
 // to waste than the host, so large ones are rounded finely.

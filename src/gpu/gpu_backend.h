@@ -86,8 +86,8 @@ class GpuBackend final : public Backend {
     return rushlight::allocate("a device kernel", *this, sizes, dtype);
   }
 
-  template <class Arguments>
-  void launch(const Recipe& recipe, int64_t groups, const Buffers& buffers,
+  template <class Arguments, class BufferArray = Buffers>
+  void launch(const Recipe& recipe, int64_t groups, const BufferArray& buffers,
               const Arguments& arguments) {
     static_assert(std::has_unique_object_representations_v<Arguments>, "the fields leave gaps");
     driver().launch(kernel_for(recipe), groups, buffers, std::as_bytes(std::span(&arguments, 1)));

@@ -141,9 +141,7 @@ KERNEL void run(GLOBAL char* out, GLOBAL char* first, GLOBAL char* second, GLOBA
 // A stream serves every device of its type, so each sampler runs where its output is.
 class PhiloxStream final : public RandomStream {
  public:
-  using Position = StreamPosition;
-
-  explicit PhiloxStream(Position position) : position_(position) {}
+  explicit PhiloxStream(StreamPosition position) : position_(position) {}
 
   std::unique_ptr<RandomStream> clone() override { return std::make_unique<PhiloxStream>(take(0)); }
   void seed(uint64_t seed) override { move_to({seed, 0}); }
@@ -151,9 +149,9 @@ class PhiloxStream final : public RandomStream {
 
   // The state is the seed and the number of words drawn, which is also PyTorch's layout.
   std::vector<uint8_t> state() override {
-    const Position now = take(0);
-    const auto bytes =
-        std::bit_cast<std::array<uint8_t, sizeof(Position)>>(Position{now.seed, now.block * 4});
+    const StreamPosition now = take(0);
+    const auto bytes = std::bit_cast<std::array<uint8_t, sizeof(StreamPosition)>>(
+        StreamPosition{now.seed, now.block * 4});
     return {bytes.begin(), bytes.end()};
   }
 
@@ -218,13 +216,13 @@ class PhiloxStream final : public RandomStream {
                         alias(weights, {rows.sizes, rows.strides, weights.storage_offset()}));
   }
 
-  Position take(int64_t blocks) {
+  StreamPosition take(int64_t blocks) {
     const std::scoped_lock lock(mutex_);
     return {position_.seed, std::exchange(position_.block, position_.block + blocks)};
   }
 
  private:
-  void move_to(Position position) {
+  void move_to(StreamPosition position) {
     const std::scoped_lock lock(mutex_);
     position_ = position;
   }
@@ -233,7 +231,7 @@ class PhiloxStream final : public RandomStream {
     const int64_t count = out.numel() * (out.is_complex() ? 2 : 1);
     if (count == 0) return;
     const DType part = real_dtype(out.dtype());
-    Recipe recipe{write, compute_dtype(part), {part, part}};
+    Recipe recipe = recipe_for(write, part);
     recipe.lanes = element_size(part) == 8 ? 2 : 4;
     const int64_t blocks = ceil_div(count, recipe.lanes);
     const auto [seed, first_block] = take(blocks);
@@ -244,13 +242,13 @@ class PhiloxStream final : public RandomStream {
   }
 
   std::mutex mutex_;
-  Position position_;
+  StreamPosition position_;
 };
 
 }  // namespace
 
 std::unique_ptr<RandomStream> new_random_stream() {
-  return std::make_unique<PhiloxStream>(PhiloxStream::Position{unpredictable_seed(), 0});
+  return std::make_unique<PhiloxStream>(StreamPosition{unpredictable_seed(), 0});
 }
 
 StreamPosition take_blocks(RandomStream& stream, int64_t blocks) {

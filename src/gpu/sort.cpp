@@ -55,8 +55,8 @@ KERNEL void run(GLOBAL char* out, GLOBAL char* sorted, GLOBAL char* values, GLOB
 )"});
 }
 
-Recipe recipe_for(Writer write, DType dtype, int64_t count) {
-  Recipe recipe{write, compute_dtype(dtype), {dtype, dtype}};
+Recipe sized_recipe(Writer write, DType dtype, int64_t count) {
+  Recipe recipe = recipe_for(write, dtype);
   recipe.wide = needs_wide(count);
   return recipe;
 }
@@ -71,7 +71,7 @@ void GpuBackend::sort(const Tensor& order, const Tensor& input, bool descending)
   for (int64_t width = 1; width == 1 || width < length; width *= 2) {
     Tensor merged = scratch(input.shape(), input.dtype());
     Tensor moved = scratch(input.shape(), int64);
-    launch(recipe_for(write_merge, input.dtype(), count), ceil_div(count, kGroupSize),
+    launch(sized_recipe(write_merge, input.dtype(), count), ceil_div(count, kGroupSize),
            {place_of(merged).buffer, place_of(values).buffer, place_of(moved).buffer,
             place_of(positions).buffer},
            SortArguments{{0, place_of(values).offset}, count, length, width, descending ? 1 : 0});
@@ -84,7 +84,7 @@ void GpuBackend::sort(const Tensor& order, const Tensor& input, bool descending)
 void GpuBackend::search(const Tensor& counts, const Tensor& sorted, const Tensor& values,
                         bool right) {
   const std::array places{place_of(counts), place_of(sorted), place_of(values)};
-  launch(recipe_for(write_search, sorted.dtype(), std::max(values.numel(), sorted.numel())),
+  launch(sized_recipe(write_search, sorted.dtype(), std::max(values.numel(), sorted.numel())),
          ceil_div(values.numel(), kGroupSize),
          {places[0].buffer, places[1].buffer, places[2].buffer},
          SortArguments{{places[0].offset, places[1].offset, places[2].offset},

@@ -8,6 +8,7 @@ from typing import Any
 from rushlight import _C
 from rushlight._core import _dtypes, _types
 from rushlight._core._tensor import Tensor
+from rushlight.utils.dlpack import _OUR_STREAM
 
 # NumPy's codes, without the byte order. It has none for bfloat16, which passes as two raw bytes.
 _DTYPES = {
@@ -28,7 +29,6 @@ _DTYPES = {
     "c16": _dtypes.complex128,
 }
 _CODES = {dtype: code for code, dtype in _DTYPES.items()}
-_OUR_STREAM = 1
 
 
 def describe(tensor: Tensor) -> dict[str, Any]:

@@ -9,10 +9,6 @@ inline constexpr int64_t kMatrices = 16;
 inline constexpr int64_t kSlab =
     kWidestPanel;  // the channels of either side that are taken at once
 
-inline int64_t rounded_up(int64_t count, int64_t granule) {
-  return ceil_div(count, granule) * granule;
-}
-
 struct Range {
   int64_t begin;
   int64_t end;

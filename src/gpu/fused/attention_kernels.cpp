@@ -1,7 +1,5 @@
 #include "gpu/fused/attention_kernels.h"
 
-#include <bit>
-
 #include "gpu/fused/dense_launch.h"
 #include "gpu/philox.h"
 
@@ -184,16 +182,14 @@ void copy_rows(std::span<const RowCopy> copies) {
     std::ranges::copy(std::array{&copy.to, &copy.from, &copy.is_bad}, &operands[3 * i]);
     if (copy.from.dtype() != dtype) wide_sources |= 1U << i;
   }
-  launch_dense({write_row_copy, compute_dtype(dtype), {dtype, dtype}}, wide_sources,
-               groups * kRowsPerGroup, groups, operands, arguments);
+  launch_dense(recipe_for(write_row_copy, dtype), wide_sources, groups * kRowsPerGroup, groups,
+               operands, arguments);
 }
 
 void weigh(const ScoreBlock& block, const Attention& attention, const BadRows& bad,
            const Tensor& result) {
-  constexpr int64_t kScoresPerThread = 4;
   const IntList shape = block.scores.shape();
-  const auto wanted = static_cast<uint64_t>(ceil_div(shape[2], kScoresPerThread));
-  const int64_t team = std::min(static_cast<int64_t>(std::bit_ceil(wanted)), kGroupSize);
+  const int64_t team = folding_team(shape[2]);
   const Draws draws = attention.draws.value_or(Draws{});
   WeighArguments arguments{.starts = {},
                            .depth = attention.key.size(3),
@@ -229,9 +225,8 @@ void weigh(const ScoreBlock& block, const Attention& attention, const BadRows& b
   store_number(arguments.chance, draws.chance, compute);
   store_number(arguments.scale, attention.scale, compute);
   store_number(arguments.gain, attention.gain, compute);
-  const DType dtype = block.weights.dtype();
-  launch_dense({write_weigh, compute, {dtype, dtype}}, block.score_grads.defined() ? 1 : 0, 0,
-               ceil_div(arguments.all_rows, kGroupSize / team),
+  launch_dense(recipe_for(write_weigh, block.weights.dtype()), block.score_grads.defined() ? 1 : 0,
+               0, ceil_div(arguments.all_rows, kGroupSize / team),
                {&block.scores, &block.weights, &block.weight_grads, &block.score_grads,
                 &attention.bias, &attention.kept, bad.data(), &bad[1], &bad[2], &attention.value,
                 &result, &attention.key, &attention.query},

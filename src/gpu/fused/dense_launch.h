@@ -1,6 +1,8 @@
 // Launching a kernel on dense tensors, which it finds through the `starts` of its arguments.
 #pragma once
 
+#include <bit>
+
 #include "gpu/gpu_backend.h"
 
 namespace rushlight::gpu {
@@ -27,6 +29,13 @@ inline constexpr std::string_view kFoldSource = R"c(
 #define PLUS(a, b) ((a) + (b))
 )c";
 
+/// The size of the team that folds a row of this length.
+inline int64_t folding_team(int64_t length) {
+  constexpr int64_t kElementsPerThread = 4;
+  const int64_t wanted = std::min(ceil_div(length, kElementsPerThread), kGroupSize);
+  return static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(wanted)));
+}
+
 /// The first operand must be defined. `reach` bounds the positions that the kernel works out.
 template <class Arguments, size_t kCount = std::extent_v<decltype(Arguments::starts)>>
 void launch_dense(Recipe recipe, uint16_t variant, int64_t reach, int64_t groups,
@@ -40,10 +49,7 @@ void launch_dense(Recipe recipe, uint16_t variant, int64_t reach, int64_t groups
     if (present) buffers[i] = place_of(*operands[i]).buffer;
     arguments.starts[i] = present ? place_of(*operands[i]).offset : -1;
   }
-  static_assert(std::has_unique_object_representations_v<Arguments>, "the fields leave gaps");
-  GpuBackend& backend = gpu_of(*operands[0]);
-  backend.driver().launch(backend.kernel_for(recipe), groups, buffers,
-                          std::as_bytes(std::span(&arguments, 1)));
+  gpu_of(*operands[0]).launch(recipe, groups, buffers, arguments);
 }
 
 }  // namespace rushlight::gpu

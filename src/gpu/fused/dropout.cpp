@@ -9,14 +9,13 @@
 namespace rushlight::gpu {
 namespace {
 
-RUSHLIGHT_SHARED_STRUCT(DropoutArguments, i64 starts[4]; u64 seed; u64 first_block; i64 count;
+RUSHLIGHT_SHARED_STRUCT(DropoutArguments, i64 starts[3]; u64 seed; u64 first_block; i64 count;
                         i64 chance[2]; i64 scale[2];);
 
 std::string write_dropout(const Recipe& recipe) {
   return join({DropoutArguments::source, kNumberSource, kDenseSource, conversions(recipe), kPhilox,
                R"c(
-KERNEL void run(GLOBAL char* mask, GLOBAL char* input, GLOBAL char* out, GLOBAL char* unused,
-                const DropoutArguments args) {
+KERNEL void run(GLOBAL char* mask, GLOBAL char* input, GLOBAL char* out, const DropoutArguments args) {
   u32 words[4];
   philox(args.seed, args.first_block + ITEM, 0, words);
   #pragma unroll
@@ -57,8 +56,8 @@ void drop(const Tensor& mask, const Draws& draws, const Tensor& input, const Ten
   DropoutArguments arguments{{}, draws.seed, draws.first, mask.numel(), {}, {}};
   store_number(arguments.chance, draws.chance, float32);
   store_number(arguments.scale, scale, float32);
-  launch_dense({write_dropout, float32, {dtype, dtype}}, 0, mask.numel(),
-               ceil_div(mask.numel(), 4 * kGroupSize), {&mask, &input, &out, nullptr}, arguments);
+  launch_dense(recipe_for(write_dropout, dtype), 0, mask.numel(),
+               ceil_div(mask.numel(), 4 * kGroupSize), {&mask, &input, &out}, arguments);
 }
 
 const DropoutKernels& dropout_kernels() {

@@ -54,10 +54,6 @@ std::string write_scale(const Recipe& recipe) {
 )c")});
 }
 
-Recipe for_floats(Writer write, DType dtype) {
-  return {write, compute_dtype(dtype), {dtype, dtype}};
-}
-
 class GpuLists final : public ListKernels {
  public:
   void join(const Tensor& out, TensorList pieces, int64_t rows) const override {
@@ -78,7 +74,7 @@ class GpuLists final : public ListKernels {
     int64_t groups = 0;
     for (const Tensor& tensor : tensors) groups += ceil_div(tensor.numel(), kListBlock);
     const Tensor parts = backend.scratch(groups, backend.at_best(float64));
-    ListLaunch launch(backend, for_floats(write_squares, tensors[0].dtype()), kSquaring, {parts},
+    ListLaunch launch(backend, recipe_for(write_squares, tensors[0].dtype()), kSquaring, {parts},
                       {});
     int64_t first = 0;
     for (const Tensor& tensor : tensors) {
@@ -90,7 +86,7 @@ class GpuLists final : public ListKernels {
   }
 
   void scale(TensorList tensors, const Tensor& factor, const Tensor& overflowed) const override {
-    Recipe recipe = for_floats(write_scale, tensors[0].dtype());
+    Recipe recipe = recipe_for(write_scale, tensors[0].dtype());
     recipe.variant = overflowed.defined() ? 1 : 0;
     ListLaunch launch(gpu_of(factor), recipe, kScaling, {factor, overflowed}, {});
     for (const Tensor& tensor : tensors) launch.add(tensor.numel(), {tensor}, {}, true);

@@ -150,10 +150,6 @@ KERNEL void run(GLOBAL char* out, GLOBAL char* input, GLOBAL char* grad, GLOBAL 
 )c"});
 }
 
-Recipe recipe_for(Writer write, const Tensor& input) {
-  return {write, compute_dtype(input.dtype()), {input.dtype(), input.dtype()}};
-}
-
 int64_t team_for(int64_t elements) {
   const auto wanted = static_cast<uint64_t>(ceil_div(elements, kElementsPerThread));
   return std::clamp(static_cast<int64_t>(std::bit_ceil(wanted)), kSmallestTeam, kGroupSize);
@@ -182,7 +178,7 @@ Tensor segment_sums(SumKernel kernel, const Tensor& input, const Tensor& grad,
   const int64_t blocks = ceil_div(sets.count, kGroupSize / team);
   Tensor sums =
       gpu_of(input).scratch({segments, kernel == kSquares ? 1 : 2, sets.count}, centres.dtype());
-  launch_dense(recipe_for(write_sums, input), kernel, 2 * input.numel(), segments * blocks,
+  launch_dense(recipe_for(write_sums, input.dtype()), kernel, 2 * input.numel(), segments * blocks,
                {&sums, &input, &grad, &centres},
                SetArguments{{}, sets.outer, sets.count, sets.inner, team, segment, blocks});
   return sums;
@@ -257,8 +253,9 @@ class GpuNorms final : public NormKernels {
 
   void combine(const Tensor& out, const Tensor& input, const Tensor& grad,
                const Tensor& coefficients, const Sets& sets) const override {
-    launch_dense(recipe_for(write_combine, input), 0, std::max(input.numel(), coefficients.numel()),
-                 ceil_div(input.numel(), kGroupSize), {&out, &input, &grad, &coefficients},
+    launch_dense(recipe_for(write_combine, input.dtype()), 0,
+                 std::max(input.numel(), coefficients.numel()), ceil_div(input.numel(), kGroupSize),
+                 {&out, &input, &grad, &coefficients},
                  SetArguments{{}, sets.outer, sets.count, sets.inner, 0, 0, 0});
   }
 };

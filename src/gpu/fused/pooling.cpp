@@ -6,12 +6,11 @@
 
 #include "gpu/fused/dense_launch.h"
 #include "gpu/fused/families.h"
+#include "gpu/fused/window_axis.h"
 
 namespace rushlight::gpu {
 namespace {
 
-RUSHLIGHT_SHARED_STRUCT(WindowAxis, i64 input; i64 output; i64 size; i64 stride; i64 padding;
-                        i64 dilation;);
 RUSHLIGHT_SHARED_STRUCT(PoolArguments, i64 starts[4]; WindowAxis axes[3]; i64 count; i64 divisor;
                         i64 counts_padding;);
 
@@ -132,7 +131,7 @@ void launch_pool(Writer writer, Method method, const Tensor& out, const Tensor& 
   int64_t reach = std::max(out.numel(), source.numel());
   for (size_t i = 0; i < 3; ++i) {
     const auto [input, output, size, stride, padding, dilation] = pool.axes[i];
-    arguments.axes[i] = {input, output, size, stride, padding, dilation};
+    arguments.axes[i] = window_axis(pool.axes[i]);
     reach = std::max(reach, size == 0 ? (input + 1) * (output + 1)
                                       : input + (2 * padding) + (size * dilation) + stride);
   }

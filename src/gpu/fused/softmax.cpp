@@ -1,15 +1,11 @@
 // Softmax and its gradient, with a team of threads for each row.
 #include "core/fused/softmax.h"
 
-#include <bit>
-
 #include "gpu/fused/dense_launch.h"
 #include "gpu/fused/families.h"
 
 namespace rushlight::gpu {
 namespace {
-
-constexpr int64_t kLogitsPerThread = 4;
 
 RUSHLIGHT_SHARED_STRUCT(SoftmaxArguments, i64 starts[3]; i64 rows; i64 length; i64 team;
                         i64 logarithm;);
@@ -17,17 +13,16 @@ RUSHLIGHT_SHARED_STRUCT(SoftmaxArguments, i64 starts[3]; i64 rows; i64 length; i
 constexpr std::string_view kSoftmax = R"c(
 #define EACH for (i64 i = member; i < length; i += team)
 
-KERNEL void run(GLOBAL char* first, GLOBAL char* second, GLOBAL char* third, GLOBAL char* unused,
-                const SoftmaxArguments args) {
+KERNEL void run(GLOBAL char* first, GLOBAL char* second, GLOBAL char* third, const SoftmaxArguments args) {
   SHARED T parts[GROUP_SIZE];
   const u32 thread = THREAD, team = args.team, member = thread % team;
   const i64 row = (i64)GROUP * (GROUP_SIZE / team) + thread / team;
   const i64 length = row < args.rows ? args.length : 0;
-  GLOBAL T* out = (GLOBAL T*)(first + args.starts[0]) + row * length;
-  GLOBAL T* in = (GLOBAL T*)(second + args.starts[1]) + row * length;
+  GLOBAL T* out = DATA(first, 0) + row * length;
+  GLOBAL T* in = DATA(second, 1) + row * length;
   T total = 0;
 #if BACKWARD
-  GLOBAL T* result = (GLOBAL T*)(third + args.starts[2]) + row * length;
+  GLOBAL T* result = DATA(third, 2) + row * length;
   EACH if (in[i] != 0) total += args.logarithm ? in[i] : in[i] * result[i];
   FOLD(total, PLUS)
   EACH {
@@ -47,25 +42,16 @@ KERNEL void run(GLOBAL char* first, GLOBAL char* second, GLOBAL char* third, GLO
 )c";
 
 std::string write_softmax(const Recipe& recipe) {
-  return join(
-      {SoftmaxArguments::source, kFoldSource, "#define BACKWARD ", recipe.variant, kSoftmax});
+  return join({SoftmaxArguments::source, kDenseSource, kFoldSource, "#define BACKWARD ",
+               recipe.variant, kSoftmax});
 }
 
 // `result` is undefined in the forward pass.
 void launch(const Tensor& out, const Tensor& input, const Tensor& result, bool logarithm) {
-  const int64_t wanted = std::min(ceil_div(out.size(1), kLogitsPerThread), int64_t{kGroupSize});
-  const auto team = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(wanted)));
-  const std::array places{place_of(out), place_of(input),
-                          place_of(result.defined() ? result : input)};
-  const SoftmaxArguments arguments{{places[0].offset, places[1].offset, places[2].offset},
-                                   out.size(0),
-                                   out.size(1),
-                                   team,
-                                   logarithm ? 1 : 0};
-  Recipe recipe{write_softmax, out.dtype()};
-  recipe.variant = result.defined() ? 1 : 0;
-  gpu_of(out).launch(recipe, ceil_div(out.size(0), kGroupSize / team),
-                     {places[0].buffer, places[1].buffer, places[2].buffer}, arguments);
+  const int64_t team = folding_team(out.size(1));
+  launch_dense({write_softmax, out.dtype()}, result.defined() ? 1 : 0, 0,
+               ceil_div(out.size(0), kGroupSize / team), {&out, &input, &result},
+               SoftmaxArguments{{}, out.size(0), out.size(1), team, logarithm ? 1 : 0});
 }
 
 class GpuSoftmax final : public SoftmaxKernels {

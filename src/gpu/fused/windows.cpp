@@ -3,19 +3,18 @@
 
 #include "gpu/fused/dense_launch.h"
 #include "gpu/fused/families.h"
+#include "gpu/fused/window_axis.h"
 
 namespace rushlight::gpu {
 namespace {
 
-RUSHLIGHT_SHARED_STRUCT(UnfoldAxis, i64 input; i64 output; i64 size; i64 stride; i64 padding;
-                        i64 dilation;);
-RUSHLIGHT_SHARED_STRUCT(UnfoldArguments, i64 starts[4]; i64 count; i64 batch; i64 channels;
-                        i64 strides[4]; UnfoldAxis y; UnfoldAxis x;);
+RUSHLIGHT_SHARED_STRUCT(UnfoldArguments, i64 starts[2]; i64 count; i64 batch; i64 channels;
+                        i64 strides[4]; WindowAxis y; WindowAxis x;);
 
 enum Direction : uint8_t { kUnfold, kFold };
 
 std::string write_windows(const Recipe& recipe) {
-  return join({UnfoldAxis::source, UnfoldArguments::source, kDenseSource, conversions(recipe),
+  return join({WindowAxis::source, UnfoldArguments::source, kDenseSource, conversions(recipe),
                "#define FOLDS ", recipe.variant, R"c(
 FUNCTION Offset peel(Position* rest, i64 size) {
   const Position whole = *rest;
@@ -24,8 +23,7 @@ FUNCTION Offset peel(Position* rest, i64 size) {
 }
 #define PIXEL STORED(image, 1)[n * args.strides[0] + c * args.strides[1] + y * args.strides[2] + x * args.strides[3]]
 
-KERNEL void run(GLOBAL char* columns, GLOBAL char* image, GLOBAL char* unused2, GLOBAL char* unused3,
-                const UnfoldArguments args) {
+KERNEL void run(GLOBAL char* columns, GLOBAL char* image, const UnfoldArguments args) {
   if (ITEM >= args.count) return;
   Position rest = ITEM;
 #if FOLDS
@@ -60,19 +58,15 @@ KERNEL void run(GLOBAL char* columns, GLOBAL char* image, GLOBAL char* unused2, 
 
 void launch(Direction direction, const Tensor& columns, const Tensor& image,
             const WindowKernels::Axes& axes) {
-  const auto shared = [](const PoolAxis& axis) {
-    return UnfoldAxis{axis.input, axis.output, axis.size, axis.stride, axis.padding, axis.dilation};
-  };
   const int64_t count = (direction == kFold ? image : columns).numel();
-  UnfoldArguments arguments{{}, count,           image.size(0),  image.size(1),
-                            {}, shared(axes[0]), shared(axes[1])};
+  UnfoldArguments arguments{
+      {}, count, image.size(0), image.size(1), {}, window_axis(axes[0]), window_axis(axes[1])};
   std::ranges::copy(image.stride(), arguments.strides);
   int64_t reach = count + kGroupSize;
   for (const PoolAxis& axis : axes)
     reach = std::max({reach, axis.input + axis.padding, axis.size * axis.dilation, axis.stride});
-  const DType dtype = image.dtype();
-  launch_dense({write_windows, compute_dtype(dtype), {dtype, dtype}}, direction, reach,
-               ceil_div(count, kGroupSize), {&columns, &image, nullptr, nullptr}, arguments);
+  launch_dense(recipe_for(write_windows, image.dtype()), direction, reach,
+               ceil_div(count, kGroupSize), {&columns, &image}, arguments);
 }
 
 class GpuWindows final : public WindowKernels {

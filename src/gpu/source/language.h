@@ -15,6 +15,7 @@
 #include <string>
 #include <string_view>
 
+#include "core/elements.h"
 #include "core/loop_plan.h"
 #include "core/op_codes.h"
 
@@ -57,6 +58,11 @@ struct Recipe {
 
   bool operator==(const Recipe&) const = default;
 };
+
+/// For a kernel that loads and stores one dtype, and works in the one that this computes in.
+inline Recipe recipe_for(Writer write, DType dtype) {
+  return {write, compute_dtype(dtype), {dtype, dtype}};
+}
 
 std::string whole_source(const Recipe& recipe, bool has_float64);
 /// Its first part, which needs no recipe.
