@@ -7,6 +7,7 @@
 #include <memory>
 
 #include "core/gpu_memory.h"
+#include "core/tensors.h"
 #include "graph/history.h"
 #include "numpy.h"
 #include "op_object.h"
@@ -148,6 +149,7 @@ void register_exchange(OpTable& table) {
       [](Device device, int64_t stream) { wait_for_stream(device, stream); }, kFunction, "");
   table.add("_from_bytes(data, start=0)", from_bytes, kFunction, "");
   table.add("_to_bytes(input)", to_bytes, kFunction, "");
+  table.add("_may_overlap(input, other)", may_overlap, kFunction, "");
   table.add(
       "_storage_id(input)",
       [](const Tensor& input) { return reinterpret_cast<uintptr_t>(&input.untyped_storage()); },

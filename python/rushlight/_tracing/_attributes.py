@@ -30,19 +30,8 @@ class _Slot(NamedTuple):
         return isinstance(new, Tensor) and (new.shape, new.dtype) == (old.shape, old.dtype)
 
 
-def _span(tensor: Tensor) -> range:
-    """The bytes of its storage from its first element to its last."""
-    reaches = [(n - 1) * step for n, step in zip(tensor.shape, tensor.stride(), strict=True)]
-    first = tensor.storage_offset() + sum(reach for reach in reaches if reach < 0)
-    count = sum(map(abs, reaches)) + 1 if tensor.numel() else 0
-    return range(first * tensor.element_size(), (first + count) * tensor.element_size())
-
-
 def _overlap(x: Tensor, y: Tensor) -> bool:
-    if x.is_sparse or y.is_sparse or _C._storage_id(x) != _C._storage_id(y):
-        return False
-    first, second = _span(x), _span(y)
-    return max(first.start, second.start) < min(first.stop, second.stop)
+    return not (x.is_sparse or y.is_sparse) and _C._may_overlap(x, y)
 
 
 def _read_from_copies(graph: Graph, weights: list[Value], news: list[Value]) -> None:

@@ -109,6 +109,19 @@ def test_state_that_shares_its_elements_is_refused():
         export(Holding(joining), (x,))
 
 
+@pytest.mark.parametrize("share", [torch.from_numpy, torch.from_dlpack])
+def test_state_over_one_array_is_refused_too(share):
+    def reading_both(self, x):
+        self.first = self.first + self.second
+        return x
+
+    array, x = np.ones(4, np.float32), torch.ones(1, 2)
+    with pytest.raises(RuntimeError, match=r"replaces first, which shares .* with second"):
+        export(Holding(reading_both, share(array[:2]), share(array[1:3])), (x,))
+    export(Holding(reading_both, share(array[:2]), share(array[2:])), (x,)).module()(x)
+    assert array[2:].tolist() == [1, 1]
+
+
 def lent(share):
     y = torch.zeros(3)
     return y, share(y)
